@@ -1,0 +1,140 @@
+package providerid
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+var (
+	// ErrForeign marks an ID of another provider, or one with another value in a
+	// pinned part. Its Node is left alone.
+	ErrForeign = errors.New("foreign provider ID")
+	// ErrMalformed marks an ID that has our scheme but none of our forms. Its
+	// Node is kept, and every question about it is an error.
+	ErrMalformed = errors.New("malformed provider ID")
+)
+
+// maxLength bounds the work on an ID, which a kubelet chooses.
+const maxLength = 512
+
+// Codec parses and writes one provider's IDs. Get one from [Compile]. It is safe
+// for concurrent use.
+type Codec struct {
+	parts     []part
+	forms     []form // the written one first
+	schemes   []string
+	normalize func(string) string
+}
+
+// Parse reads a provider ID. The error wraps [ErrForeign] or [ErrMalformed].
+func (c *Codec) Parse(providerID string) (ID, error) {
+	if c == nil || len(c.forms) == 0 {
+		return ID{}, errNoCodec
+	}
+	s := providerID
+	if c.normalize != nil {
+		s = c.normalize(s)
+	}
+	values := make([]string, len(c.parts))
+	for _, f := range c.forms {
+		rest, ok := strings.CutPrefix(s, f.prefix)
+		if ok && len(s) <= maxLength && match(c.parts, f.fields, rest, values) {
+			return c.assemble(providerID, values)
+		}
+		clear(values)
+	}
+	kind := ErrForeign
+	if slices.ContainsFunc(c.schemes, func(scheme string) bool { return strings.HasPrefix(s, scheme) }) {
+		kind = ErrMalformed
+	}
+	return ID{}, fmt.Errorf("%w %.120q: ours look like %s", kind, providerID, c.forms[0].text)
+}
+
+var errNoCodec = fmt.Errorf("%w: the codec is empty; get one from providerid.Compile", ErrMalformed)
+
+// ID returns the ID of a server, from the values of Format's parts in order. A
+// single value is the {id}. If a hint is empty, the ID is written in the first
+// accepted form that does without it.
+//
+// Values that cannot be written, or that would read back as another server, give
+// an ID whose [ID.Err] says why. A backend can return that as it is: the mapper
+// reports it.
+func (c *Codec) ID(values ...string) ID {
+	id, err := c.build(values)
+	if err != nil {
+		return ID{err: err}
+	}
+	return id
+}
+
+func (c *Codec) build(given []string) (ID, error) {
+	if c == nil || len(c.forms) == 0 {
+		return ID{}, errNoCodec
+	}
+	format := c.forms[0]
+	malformed := func(why string) (ID, error) {
+		return ID{}, fmt.Errorf("%w: %.120q as %s: %s", ErrMalformed, given, format.text, why)
+	}
+	values := make([]string, len(c.parts))
+	switch len(given) {
+	case 1:
+		values[c.index(idPart)] = given[0]
+	case len(format.fields):
+		for n, f := range format.fields {
+			values[f.part] = given[n]
+		}
+	default:
+		return malformed("give one value for each part")
+	}
+	for at, p := range c.parts {
+		if values[at] == "" && !p.identifies() {
+			continue
+		}
+		var ok bool
+		if values[at], ok = p.read(values[at]); !ok {
+			return malformed("{" + p.name + "} is empty or has the wrong syntax")
+		}
+	}
+	want, err := c.assemble("", values)
+	if err != nil {
+		return ID{}, err
+	}
+	for _, f := range c.forms {
+		if text, ok := f.write(want.values); ok {
+			if got, err := c.Parse(text); err == nil && got.Equal(want) {
+				return got, nil
+			}
+		}
+	}
+	return malformed("no form reads back as the same server")
+}
+
+// assemble applies the pins and works out the key.
+func (c *Codec) assemble(text string, values []string) (ID, error) {
+	id := ID{codec: c, text: text, values: values}
+	for at, p := range c.parts {
+		value := values[at]
+		switch {
+		case p.pinned != "":
+			if value != "" && value != p.pinned && (!p.fold || !strings.EqualFold(value, p.pinned)) {
+				return ID{}, fmt.Errorf("%w: its %s is %q, and ours is %q", ErrForeign, p.name, value, p.pinned)
+			}
+			values[at] = p.pinned
+		case p.identifies():
+			if p.fold {
+				value = strings.ToLower(value)
+			}
+			if id.key != "" {
+				id.key += " " // no part holds a space
+			}
+			id.key += value
+		}
+	}
+	return id, nil
+}
+
+func (c *Codec) index(name string) int {
+	return slices.IndexFunc(c.parts, func(p part) bool { return p.name == name })
+}
