@@ -1,0 +1,121 @@
+package fakecluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/cloud-provider/options"
+	controllermetrics "k8s.io/component-base/metrics/prometheus/controllers"
+	controllerapp "k8s.io/controller-manager/app"
+)
+
+// Start runs the controllers around instances, and gives it the informers if it is a
+// [cloudprovider.InformerUser]. Starting again, with a new adapter, is a restart of the
+// CCM.
+func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
+	if instances == nil {
+		return errors.New("the InstancesV2 is nil; pass the adapter to run the controllers around")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.halt()
+
+	// A resync period of 0 hangs on a virtual clock.
+	factory := informers.NewSharedInformerFactory(c.api.client, 12*time.Hour)
+	completed, err := c.config(factory)
+	if err != nil {
+		return err
+	}
+	if user, ok := instances.(cloudprovider.InformerUser); ok {
+		user.SetInformers(factory)
+	}
+	factory.Core().V1().Nodes().Informer()
+
+	ctx, cancel := context.WithCancel(context.Background())
+	c.stop = func() {
+		cancel()
+		factory.Shutdown()
+	}
+	select {
+	case <-c.api.watching: // an earlier watch's signal
+	default:
+	}
+	factory.Start(ctx.Done())
+	<-c.api.watching // so that a Node added next is seen at once
+
+	// The controllers' own constructors differ between Kubernetes versions. These do not.
+	initializers := app.ConstructControllerInitializers(app.DefaultInitFuncConstructors, completed, cloud{instances})
+	shared := controllerapp.ControllerContext{ControllerManagerMetrics: controllermetrics.NewControllerManagerMetrics("fakecluster")}
+	for _, name := range []string{names.CloudNodeController, names.CloudNodeLifecycleController} {
+		if _, started, err := initializers[name](ctx, shared); err != nil || !started {
+			c.halt()
+			return fmt.Errorf("starting %s: %w", name, cmp.Or(err, errors.New("it refused; its log says why")))
+		}
+	}
+	return nil
+}
+
+// Stop stops the controllers. The Nodes stay.
+func (c *Cluster) Stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.halt()
+}
+
+func (c *Cluster) halt() {
+	if c.stop != nil {
+		c.stop()
+		c.stop = nil
+	}
+}
+
+func (c *Cluster) config(factory informers.SharedInformerFactory) (*config.CompletedConfig, error) {
+	if o := c.options; o.MonitorPeriod < 0 || o.StatusPeriod < 0 || o.Workers < 0 {
+		return nil, fmt.Errorf("an option is negative in %+v; use zero for a default", o)
+	}
+	flags, err := options.NewDefaultComponentConfig()
+	if err != nil {
+		return nil, err
+	}
+	// The field moved between Kubernetes versions, and JSON ignores the absent place.
+	period := fmt.Sprintf(`{"NodeMonitorPeriod": %q}`, cmp.Or(c.options.MonitorPeriod, 5*time.Second))
+	if err := json.Unmarshal(fmt.Appendf(nil, `{"KubeCloudShared": %s, "NodeLifecycleController": %[1]s}`, period), flags); err != nil {
+		return nil, err
+	}
+	flags.NodeStatusUpdateFrequency.Duration = cmp.Or(c.options.StatusPeriod, flags.NodeStatusUpdateFrequency.Duration)
+	flags.NodeController.ConcurrentNodeSyncs = cmp.Or(c.options.Workers, flags.NodeController.ConcurrentNodeSyncs)
+	if err := json.Unmarshal(fmt.Appendf(nil, `{"NodeController": {"ConcurrentNodeStatusUpdates": %d}}`, flags.NodeController.ConcurrentNodeSyncs), flags); err != nil {
+		return nil, err
+	}
+	return (&config.Config{ComponentConfig: *flags, ClientBuilder: clients{c.api.client}, SharedInformers: factory}).Complete(), nil
+}
+
+type clients struct{ client kubernetes.Interface }
+
+func (clients) Config(string) (*rest.Config, error)           { return &rest.Config{}, nil }
+func (clients) ConfigOrDie(string) *rest.Config               { return &rest.Config{} }
+func (c clients) Client(string) (kubernetes.Interface, error) { return c.client, nil }
+func (c clients) ClientOrDie(string) kubernetes.Interface     { return c.client }
+
+type cloud struct{ instances cloudprovider.InstancesV2 }
+
+func (c cloud) InstancesV2() (cloudprovider.InstancesV2, bool)                  { return c.instances, true }
+func (cloud) Initialize(cloudprovider.ControllerClientBuilder, <-chan struct{}) {}
+func (cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool)                  { return nil, false }
+func (cloud) Instances() (cloudprovider.Instances, bool)                        { return nil, false }
+func (cloud) Zones() (cloudprovider.Zones, bool)                                { return nil, false }
+func (cloud) Clusters() (cloudprovider.Clusters, bool)                          { return nil, false }
+func (cloud) Routes() (cloudprovider.Routes, bool)                              { return nil, false }
+func (cloud) ProviderName() string                                              { return "fakecluster" }
+func (cloud) HasClusterID() bool                                                { return true }

@@ -1,0 +1,164 @@
+package fake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/instancekit/instancekit/mapper"
+)
+
+// Fault is one way for the cloud to misbehave. Its first fields select calls, and the
+// rest say what happens to them. Faults add up.
+//
+// A new server that shows late is Fault{ID: id, Blind: true, For: delay}.
+type Fault struct {
+	// Op, if set, selects one kind of call. Otherwise look-ups and lists are selected.
+	Op mapper.Op
+	// ID and Zone, if set, select servers: the calls about them by ID or by their whole
+	// name, and with Blind also their place in other answers.
+	ID, Zone string
+	// Times, if set, ends the fault after that many calls: 1 is once.
+	Times int
+	// For, if set, ends the fault after that long.
+	For time.Duration
+
+	// Latency delays the answer, which is as old as the call when it comes.
+	Latency time.Duration
+	// Hang holds the call until the fault is ended or For has passed.
+	Hang bool
+	// IgnoreContext makes Latency and Hang outlast the caller's deadline.
+	IgnoreContext bool
+	// Err fails the call.
+	Err error
+	// Throttle fails the call as throttled, with this wait.
+	Throttle time.Duration
+	// Blind hides servers, as the wrong credentials do: not found, and not listed.
+	Blind bool
+	// Panic makes the call panic.
+	Panic bool
+}
+
+type activeFault struct {
+	Fault
+	used int
+	over context.Context
+}
+
+// Inject starts a fault, and returns the function that ends it.
+func (b *Backend) Inject(f Fault) (end func()) {
+	var over context.Context
+	if f.For > 0 {
+		over, end = context.WithTimeout(context.Background(), f.For)
+	} else {
+		over, end = context.WithCancel(context.Background())
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.faults = append(b.faults, &activeFault{Fault: f, over: over})
+	return end
+}
+
+// Call is one request that the cloud received.
+type Call struct {
+	Op mapper.Op
+	// Subject is the ID, the name or the page token.
+	Subject string
+}
+
+// Calls returns the requests so far, failed ones too, in order.
+func (b *Backend) Calls() []Call {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.calls)
+}
+
+// ResetCalls empties the log of requests, and returns what it held.
+func (b *Backend) ResetCalls() []Call {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	calls := b.calls
+	b.calls = nil
+	return calls
+}
+
+// serve logs a call, runs read under the lock, and then plays the faults.
+func (b *Backend) serve(ctx context.Context, call Call, read func(hidden func(Server) bool)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	if call.Op != mapper.OpMetadata {
+		b.calls = append(b.calls, call)
+	}
+	faults := b.faultsFor(call)
+	read(func(s Server) bool {
+		return slices.ContainsFunc(faults, func(f *activeFault) bool { return f.Blind && f.selects(s) })
+	})
+	b.mu.Unlock()
+
+	var err error
+	for _, f := range faults {
+		err = cmp.Or(err, f.play(ctx))
+	}
+	return err
+}
+
+func (b *Backend) faultsFor(call Call) (faults []*activeFault) {
+	b.faults = slices.DeleteFunc(b.faults, func(f *activeFault) bool {
+		return f.over.Err() != nil || f.Times > 0 && f.used >= f.Times
+	})
+	for _, f := range b.faults {
+		if (f.Op == call.Op || f.Op == "" && call.Op != mapper.OpMetadata) && b.concerns(call, f) {
+			f.used++
+			faults = append(faults, f)
+		}
+	}
+	return faults
+}
+
+func (b *Backend) concerns(call Call, f *activeFault) bool {
+	switch {
+	case f.ID == "" && f.Zone == "":
+		return true
+	case call.Op == mapper.OpLookupByID || call.Op == mapper.OpMetadata:
+		return f.selects(Server{ID: call.Subject, Zone: b.servers[call.Subject].Zone})
+	case f.Blind || call.Op == mapper.OpList:
+		return f.Blind
+	default:
+		return slices.ContainsFunc(b.ids(), func(id string) bool { return b.servers[id].Name == call.Subject && f.selects(b.servers[id]) })
+	}
+}
+
+func (f *activeFault) selects(s Server) bool {
+	return (f.ID == "" || f.ID == s.ID) && (f.Zone == "" || f.Zone == s.Zone)
+}
+
+func (f *activeFault) play(ctx context.Context) error {
+	if f.IgnoreContext {
+		ctx = context.WithoutCancel(ctx)
+	}
+	if f.Latency > 0 {
+		select {
+		case <-time.After(f.Latency):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if f.Hang {
+		select {
+		case <-f.over.Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if f.Panic {
+		panic("injected fault")
+	}
+	if f.Throttle > 0 {
+		return mapper.Throttled(cmp.Or(f.Err, errors.New("too many requests")), f.Throttle)
+	}
+	return f.Err
+}

@@ -1,0 +1,58 @@
+// Package instances turns a small [Backend] into a [cloudprovider.InstancesV2] that
+// does not delete a node on weak evidence.
+//
+// A backend:
+//
+//   - looks a server up by ID, and returns [mapper.ErrNotFound] only if the cloud says
+//     that there is none. That answer leads to the deletion of a Node.
+//   - looks servers up by name, and returns every candidate.
+//   - says what state a server is in. Stopped can run again; terminated never can.
+//   - identifies a server, and describes it.
+//   - may implement [mapper.ServerLister], [mapper.ReplacementChecker] and
+//     [PowerStateReader].
+//
+// It needs no retries, deadlines, paging loop, cache or validation. Package
+// backendtest checks it.
+package instances
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/mapper"
+)
+
+// Backend is what a provider writes. S is its own server type.
+type Backend[S any] interface {
+	mapper.Source[S]
+	// Metadata describes a server. It may do I/O, and is not cached: it runs for each
+	// node every 5 minutes. The node is read-only. No error from it deletes a Node.
+	Metadata(ctx context.Context, node *v1.Node, server S) (Metadata, error)
+}
+
+// PowerStateReader is an optional interface of a [Backend], for a cloud that needs a
+// request of its own to tell whether a server is on. InstanceExists and
+// InstanceMetadata never pay for it.
+type PowerStateReader[S any] interface {
+	// PowerState returns the server's state. Only [mapper.StateStopped] has an effect:
+	// the Node gets the shutdown taint.
+	PowerState(ctx context.Context, server S) (mapper.State, error)
+}
+
+// Metadata is what the cloud says about a server, as it says it. The adapter checks,
+// repairs and copies it. Any field may be empty.
+type Metadata struct {
+	// Type is the server's size or flavor.
+	Type         string
+	Region, Zone string
+	// Addresses come in the order that a new node should have them.
+	Addresses []v1.NodeAddress
+	// Labels are added to the Node once, when it is initialized.
+	Labels map[string]string
+}
+
+// Capabilities says which optional interfaces a backend has.
+type Capabilities struct {
+	ServerLister, ReplacementChecker, PowerStateReader bool
+}

@@ -1,0 +1,120 @@
+package instances
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/providerid"
+)
+
+// Decision is what the adapter concludes about a node. The three methods of
+// InstancesV2 are views of it.
+type Decision struct {
+	Verdict Verdict
+	Reason  Reason
+	// Message is for an operator. It names the node and what was looked for, and says
+	// what to do if anything is wrong.
+	Message string
+
+	cause error // of a failed look-up
+}
+
+// Verdict is what happens to a node.
+type Verdict string
+
+// The verdicts.
+const (
+	Present   Verdict = "present"   // the server exists
+	Shutdown  Verdict = "shutdown"  // it is stopped: a Node that is not Ready gets the shutdown taint
+	Gone      Verdict = "gone"      // the Node is deleted
+	Unmanaged Verdict = "unmanaged" // the Node is not ours, and is left alone
+	Unknown   Verdict = "unknown"   // every method returns an error, and the Node is kept
+)
+
+// Reason says why. It is also a metric label and the reason of a Node event. Later
+// releases may add reasons.
+type Reason string
+
+// The reasons for the verdicts other than [Unknown].
+const (
+	ReasonFound      Reason = "ServerFound"
+	ReasonStopped    Reason = "ServerStopped"
+	ReasonTerminated Reason = "ServerTerminated"
+	ReasonNotFound   Reason = "ServerNotFound"
+	ReasonForeign    Reason = "ForeignProviderID"
+	ReasonExcluded   Reason = "Excluded"
+)
+
+// The reasons for [Unknown] when there was no usable answer.
+const (
+	ReasonLookupFailed   Reason = "LookupFailed"
+	ReasonThrottled      Reason = "Throttled"
+	ReasonTimeout        Reason = "Timeout"
+	ReasonMalformed      Reason = "MalformedProviderID"
+	ReasonAmbiguous      Reason = "SeveralServers"
+	ReasonUnmatched      Reason = "Unmatched"
+	ReasonMetadataFailed Reason = "MetadataFailed"
+)
+
+// The reasons for [Unknown] when the server is missing or terminated, and the Node is
+// held from deletion.
+const (
+	ReasonReporting   Reason = "KubeletReporting"
+	ReasonDeletionOff Reason = "DeletionOff"
+	ReasonUnclaimed   Reason = "Unclaimed"
+	ReasonTooNew      Reason = "NodeTooNew"
+	ReasonBlind       Reason = "NoWitness"
+	ReasonConfirming  Reason = "ConfirmingAbsence"
+	ReasonNodeChanged Reason = "NodeChanged"
+	ReasonNotSynced   Reason = "NodesNotSynced"
+)
+
+func decision(node *v1.Node, verdict Verdict, reason Reason, text string) Decision {
+	return Decision{Verdict: verdict, Reason: reason, Message: `node "` + node.Name + `": ` + text}
+}
+
+// failure is the decision for a look-up that gave no answer.
+func failure(node *v1.Node, err error) Decision {
+	verdict, reason := Unknown, ReasonLookupFailed
+	var ambiguous *mapper.AmbiguousError
+	switch {
+	case errors.Is(err, mapper.ErrThrottled):
+		reason = ReasonThrottled
+	case errors.Is(err, context.DeadlineExceeded):
+		reason = ReasonTimeout
+	case errors.As(err, &ambiguous):
+		reason = ReasonAmbiguous
+	case errors.Is(err, mapper.ErrUnmatched):
+		reason = ReasonUnmatched
+	case errors.Is(err, providerid.ErrForeign):
+		verdict, reason = Unmanaged, ReasonForeign
+	case errors.Is(err, providerid.ErrMalformed):
+		reason = ReasonMalformed
+	}
+	d := decision(node, verdict, reason, err.Error())
+	d.cause = err
+	return d
+}
+
+func metadataFailure(node *v1.Node, err error) Decision {
+	d := decision(node, Unknown, ReasonMetadataFailed, err.Error())
+	d.cause = err
+	return d
+}
+
+// decisionError is a Decision as the error of an InstancesV2 method.
+type decisionError struct{ Decision }
+
+func (e decisionError) Error() string { return fmt.Sprintf("%s [%s]", e.Message, e.Reason) }
+
+func (e decisionError) Unwrap() error {
+	if e.Verdict == Gone {
+		return cloudprovider.InstanceNotFound
+	}
+	return e.cause
+}

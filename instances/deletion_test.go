@@ -1,0 +1,257 @@
+package instances_test
+
+// One test for each deletion rule, and for each way to turn one off.
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/informers"
+
+	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
+)
+
+// steps asks about a node every 30 s, and checks each reason.
+func (w *world) steps(node *v1.Node, reasons ...instances.Reason) {
+	w.Helper()
+	for _, reason := range reasons {
+		w.decides(node, reason)
+		w.after(30 * time.Second)
+	}
+}
+
+// watch gives the adapter the informers, without the controllers.
+func (w *world) watch() informers.SharedInformerFactory {
+	factory := informers.NewSharedInformerFactory(w.Client(), time.Hour)
+	w.build()
+	w.ccm.SetInformers(factory)
+	return factory
+}
+
+func (w *world) sync(factory informers.SharedInformerFactory) {
+	factory.Start(w.Context().Done())
+	w.after(time.Second)
+}
+
+const (
+	confirming = instances.ReasonConfirming
+	notFound   = instances.ReasonNotFound
+	blind      = instances.ReasonBlind
+)
+
+func TestKubeletRule(t *testing.T) {
+	everyWay(t, "a reporting kubelet keeps its Node, however old the heartbeat", func(w *world) {
+		w.cloud.Add(fake.Server{Name: "ended", State: mapper.StateTerminated})
+		w.build()
+		nodes := []*v1.Node{oldNode("ended", notReady), oldNode("missing", ready), fake.Node("hand-built", ready)}
+		for range 4 {
+			w.after(time.Hour)
+			for _, node := range nodes {
+				w.decides(node, instances.ReasonReporting)
+			}
+		}
+	})
+	everyWay(t, "Ready without a heartbeat is not a kubelet's word", func(w *world) {
+		w.build()
+		node := fake.Node("n")
+		node.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionFalse}}
+		w.decides(node, notFound)
+	})
+	everyWay(t, "the Node goes as soon as the kubelet is silent", func(w *world) {
+		w.fleet("n", 1, "", notReady)
+		w.cloud.Terminate("n0")
+		w.start()
+		w.after(20 * time.Minute)
+		must(w, w.UpdateStatus("n0", silent))
+		w.after(5 * time.Second)
+		w.deleted("n0")
+	})
+}
+
+func TestDirectReadRule(t *testing.T) {
+	everyWay(t, "a cached terminated server proves nothing", func(w *world) {
+		w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})
+		w.build()
+		w.warm()
+		w.cloud.Add(fake.Server{Name: "n"})
+		w.decides(oldNode("n"), instances.ReasonFound)
+	})
+}
+
+func TestPersistenceRule(t *testing.T) {
+	for name, interruption := range map[string]struct {
+		fault  fake.Fault
+		reason instances.Reason
+	}{
+		"a hit":     {reason: instances.ReasonFound},
+		"an error":  {fake.Fault{Err: errAPI, For: time.Second}, instances.ReasonLookupFailed},
+		"blindness": {fake.Fault{Blind: true, For: time.Second}, blind},
+	} {
+		everyWay(t, name+" starts the count again", func(w *world) {
+			w.fleet("up", 1, "", ready)
+			w.add(oldNode("n"))
+			w.sync(w.watch())
+			node := w.Node("n")
+			w.steps(node, confirming, confirming)
+			w.cloud.Add(fake.Server{Name: "n"})
+			w.cloud.Inject(interruption.fault)
+			w.steps(node, interruption.reason)
+			w.cloud.Remove("n")
+			w.steps(node, confirming, confirming, notFound)
+		})
+	}
+	everyWay(t, "a report from the kubelet starts the count again", func(w *world) {
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+		w.steps(w.Node("n"), confirming, confirming)
+		must(w, w.UpdateStatus("n", ready))
+		must(w, w.UpdateStatus("n", silent))
+		w.after(time.Second)
+		w.steps(w.Node("n"), confirming, confirming, notFound)
+	})
+	everyWay(t, "a successor does not inherit the count", func(w *world) {
+		w.build()
+		w.steps(oldNode("n"), confirming, confirming)
+		w.steps(oldNode("n"), confirming, confirming, notFound)
+	})
+	everyWay(t, "quick misses count once", func(w *world) {
+		w.build()
+		node := oldNode("n")
+		for range 60 {
+			w.decides(node, confirming)
+			w.after(time.Second)
+		}
+		w.decides(node, notFound)
+	})
+	everyWay(t, "a slow miss does not count after a later hit", func(w *world) {
+		w.options.Deletion.Misses = 1
+		w.build()
+		node := oldNode("n")
+		w.cloud.Inject(fake.Fault{Latency: 10 * time.Second, Times: 1})
+		slow := make(chan instances.Decision)
+		go func() { slow <- w.ccm.Decide(w.Context(), node) }()
+		w.after(time.Second)
+		w.cloud.Add(fake.Server{Name: "n"})
+		w.decides(node, instances.ReasonFound)
+		if d := <-slow; d.Verdict == instances.Gone {
+			w.Errorf("got %+v", d)
+		}
+	})
+	everyWay(t, "a caller that gives up changes nothing", func(w *world) {
+		w.build()
+		node := oldNode("n")
+		w.steps(node, confirming, confirming)
+		ctx, cancel := context.WithCancel(w.Context())
+		cancel()
+		if d := w.ccm.Decide(ctx, node); d.Verdict != instances.Unknown {
+			w.Errorf("got %+v", d)
+		}
+		w.steps(node, notFound)
+	})
+}
+
+func TestWitnessRule(t *testing.T) {
+	everyWay(t, "without a lister, witnesses are the nodes asked about lately", func(w *world) {
+		w.build()
+		node := oldNode("n")
+		w.decides(oldNode("up", ready), instances.ReasonReporting)
+		for range 10 {
+			w.decides(node, blind)
+			w.after(time.Minute)
+		}
+		w.after(6 * time.Minute)
+		w.steps(node, confirming, confirming, notFound)
+	})
+	everyWay(t, "a failing read of a witness holds for good", func(w *world) {
+		nodes := w.fleet("n", 2, "")
+		w.cloud.Inject(fake.Fault{ID: "n1", Err: errAPI})
+		w.cloud.Remove("n0")
+		w.start()
+		w.after(time.Hour)
+		w.kept(nodes...)
+	})
+	everyWay(t, "a node alone in its zone has witnesses elsewhere", func(w *world) {
+		w.fleet("a", 1, "a")
+		w.fleet("b", 1, "b")
+		w.cloud.Inject(fake.Fault{Blind: true})
+		w.sync(w.watch())
+		w.steps(w.Node("a0"), blind, blind, blind, blind)
+	})
+	everyWay(t, "foreign, excluded and unbound nodes are no witnesses", func(w *world) {
+		w.options.ExcludeSelector = "edge"
+		w.add(oldNode("n"), oldNode("a", ready, fake.ProviderID("other://a")), oldNode("b", ready, fake.Label("edge", "")), newNode("c"))
+		w.sync(w.watch())
+		w.steps(w.Node("n"), confirming, confirming, notFound)
+	})
+	everyWay(t, "one live server among many dead ones is found", func(w *world) {
+		dead := w.fleet("dead", 30, "")
+		w.fleet("off", 1, "")
+		for _, name := range dead {
+			w.cloud.Remove(name)
+		}
+		w.start()
+		w.after(3 * time.Minute)
+		w.deleted(dead...)
+		w.kept("off0")
+	})
+	everyWay(t, "one answer never vouches for two misses", func(w *world) {
+		w.options.Deletion.MissInterval = time.Second
+		w.fleet("up", 1, "", ready)
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+		w.decides(w.Node("n"), confirming)
+		w.cloud.Inject(fake.Fault{Blind: true})
+		w.after(time.Second)
+		w.decides(w.Node("n"), blind)
+	})
+}
+
+func TestListerRule(t *testing.T) {
+	everyWay(t, "nothing is gone until the lister has synced", func(w *world) {
+		w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})
+		w.add(oldNode("n"))
+		factory := w.watch()
+		w.decides(w.Node("n"), instances.ReasonNotSynced, "list and watch")
+		w.sync(factory)
+		w.decides(w.Node("n"), instances.ReasonTerminated)
+	})
+	for name, tc := range map[string]struct {
+		change func(*world)
+		reason instances.Reason
+	}{
+		"is deleted":  {func(w *world) { must(w, w.Delete("n")) }, instances.ReasonNodeChanged},
+		"is replaced": {func(w *world) { must(w, w.Delete("n")); w.add(oldNode("n")) }, instances.ReasonNodeChanged},
+		"reports":     {func(w *world) { must(w, w.UpdateStatus("n", ready)) }, instances.ReasonReporting},
+	} {
+		everyWay(t, "the Node "+name+" during the check", func(w *world) {
+			w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})
+			w.add(oldNode("n"))
+			w.sync(w.watch())
+			asked := w.Node("n")
+			tc.change(w)
+			w.after(time.Second)
+			w.decides(asked, tc.reason)
+		})
+	}
+}
+
+func TestRulesCanBeTurnedOff(t *testing.T) {
+	everyWay(t, "all at once", func(w *world) {
+		w.options.Deletion = instances.Deletion{MinNodeAge: mapper.Off, Misses: 1, Witnesses: mapper.Off, Unclaimed: true}
+		w.add(oldNode("n", fake.Age(-time.Minute), fake.ProviderID("")), oldNode("up", ready))
+		w.sync(w.watch())
+		w.decides(w.Node("n"), notFound)
+	})
+	everyWay(t, "the hold and the interval", func(w *world) {
+		w.options.Deletion = instances.Deletion{BlindHold: mapper.Off, MissInterval: mapper.Off}
+		w.add(oldNode("n"), oldNode("m"))
+		w.sync(w.watch())
+		for _, reason := range []instances.Reason{confirming, confirming, notFound} {
+			w.decides(w.Node("n"), reason)
+		}
+	})
+}

@@ -1,0 +1,49 @@
+package instances
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/klog/v2"
+
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/topology"
+)
+
+// metadata shares no memory with the backend's answer: the controller edits it.
+func (i *Instances[S]) metadata(ctx context.Context, node *v1.Node, server mapper.Server[S]) (*cloudprovider.InstanceMetadata, error) {
+	var raw Metadata
+	if err := i.mapper.Do(ctx, mapper.OpMetadata, server.ID, func(ctx context.Context) (err error) {
+		raw, err = i.backend.Metadata(ctx, node, server.Raw)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	location, err := i.options.Topology.Apply(topology.Location{Region: raw.Region, Zone: raw.Zone})
+	if err != nil {
+		return nil, fmt.Errorf("server %s: %w", server.ID, err)
+	}
+	addresses, err := i.options.Addresses.Apply(node, raw.Addresses)
+	if err != nil {
+		return nil, fmt.Errorf("server %s: %w", server.ID, err)
+	}
+	labels, dropped := topology.Labels(raw.Labels)
+	if len(dropped) > 0 {
+		level := 2 // labels matter only at initialization
+		if node.Spec.ProviderID == "" || mapper.Uninitialized(node) {
+			level = 0
+		}
+		klog.FromContext(ctx).V(level).Info("Dropped labels whose keys are invalid, or reserved for Kubernetes; rename them in the backend", "node", klog.KObj(node), "keys", dropped)
+	}
+	return &cloudprovider.InstanceMetadata{
+		ProviderID:       cmp.Or(node.Spec.ProviderID, server.ID.String()),
+		InstanceType:     topology.LabelValue(raw.Type),
+		Region:           location.Region,
+		Zone:             location.Zone,
+		NodeAddresses:    addresses,
+		AdditionalLabels: labels,
+	}, nil
+}

@@ -1,0 +1,198 @@
+// Package nodeaddr decides which addresses a Node gets, and in what order.
+//
+// The first IP of a node is the one that the cluster uses to reach it, so an API that
+// shuffles interfaces must not reorder it.
+package nodeaddr
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+	nodeutil "k8s.io/component-helpers/node/util"
+)
+
+// Policy filters and orders addresses. The zero value keeps every usable one.
+type Policy struct {
+	// Families, if set, are the only IP families kept, in this order.
+	Families []v1.IPFamily
+	// Include, if set, keeps only IPs within these networks.
+	Include []netip.Prefix
+	// Exclude drops IPs within these networks. It is stronger than Include.
+	Exclude []netip.Prefix
+	// Trusted are the networks in which a kubelet's --node-ip is added as an
+	// InternalIP, even if the cloud does not know it.
+	Trusted []netip.Prefix
+}
+
+// Validate reports every problem with the policy.
+func (p Policy) Validate() error {
+	var errs []error
+	for i, family := range p.Families {
+		if family != v1.IPv4Protocol && family != v1.IPv6Protocol || slices.Index(p.Families, family) != i {
+			errs = append(errs, fmt.Errorf("addresses.families: %q is unknown or repeated; list IPv4, IPv6 or both", family))
+		}
+	}
+	check := func(name string, networks []netip.Prefix) {
+		if slices.ContainsFunc(networks, func(n netip.Prefix) bool { return !n.IsValid() || n.Addr().Is4In6() }) {
+			errs = append(errs, fmt.Errorf("addresses.%s: a network is empty or invalid; write each like 192.0.2.0/24", name))
+		}
+	}
+	check("include", p.Include)
+	check("exclude", p.Exclude)
+	check("trusted", p.Trusted)
+	return errors.Join(errs...)
+}
+
+// An entry is an address with its IP, which is invalid for a name.
+type entry struct {
+	v1.NodeAddress
+	ip netip.Addr
+}
+
+// Apply returns the addresses for node, given its server's. It changes neither.
+//
+// IPs that the node already has keep their order, and new ones follow in the server's
+// order; Families is stronger than both. Names keep their places. Empty, repeated,
+// loopback, link-local and unspecified addresses go. With no IP left the result is
+// empty, which changes nothing, whereas names alone would wipe the node's IPs.
+func (p Policy) Apply(node *v1.Node, server []v1.NodeAddress) ([]v1.NodeAddress, error) {
+	if node == nil {
+		node = &v1.Node{}
+	}
+	entries, err := p.usable(server)
+	if err != nil {
+		return nil, err
+	}
+	if entries, err = p.withProvided(node, entries); err != nil {
+		return nil, err
+	}
+	ips := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !e.ip.IsValid() })
+	if len(ips) == 0 {
+		return nil, nil
+	}
+	slices.SortStableFunc(ips, func(a, b entry) int {
+		return cmp.Or(
+			cmp.Compare(slices.Index(p.Families, family(a.ip)), slices.Index(p.Families, family(b.ip))),
+			cmp.Compare(place(node, a), place(node, b)))
+	})
+	addresses := make([]v1.NodeAddress, len(entries))
+	for i, e := range entries {
+		if e.ip.IsValid() {
+			e, ips = ips[0], ips[1:]
+		}
+		addresses[i] = e.NodeAddress
+	}
+	return addresses, nil
+}
+
+func (p Policy) usable(addresses []v1.NodeAddress) ([]entry, error) {
+	entries := make([]entry, 0, len(addresses))
+	for _, address := range addresses {
+		e := entry{NodeAddress: address}
+		switch {
+		case address.Address == "":
+			continue
+		case address.Type == v1.NodeInternalIP || address.Type == v1.NodeExternalIP:
+			ip, err := netip.ParseAddr(address.Address)
+			if err != nil {
+				return nil, fmt.Errorf("its %s %q is not an IP address; correct the server's record or the backend", address.Type, address.Address)
+			}
+			if e.ip = ip.Unmap().WithZone(""); p.refusal(e.ip) != "" {
+				continue
+			}
+			if !ip.Is4() { // IPv4 parses in one spelling only
+				e.Address = e.ip.String()
+			}
+		case address.Type != v1.NodeHostName && address.Type != v1.NodeInternalDNS && address.Type != v1.NodeExternalDNS:
+			return nil, fmt.Errorf("its address %q has the unknown type %q; use InternalIP, ExternalIP, Hostname, InternalDNS or ExternalDNS", address.Address, address.Type)
+		}
+		if !slices.Contains(entries, e) {
+			entries = append(entries, e)
+		}
+	}
+	return entries, nil
+}
+
+// refusal says why an IP is not kept, or is empty.
+func (p Policy) refusal(ip netip.Addr) string {
+	switch {
+	case !ip.IsGlobalUnicast():
+		return "is not an address that other machines can reach"
+	case len(p.Families) > 0 && !slices.Contains(p.Families, family(ip)):
+		return "is of a family that the option addresses.families leaves out"
+	case within(p.Exclude, ip):
+		return "is within the option addresses.exclude"
+	case len(p.Include) > 0 && !within(p.Include, ip):
+		return "is outside the option addresses.include"
+	default:
+		return ""
+	}
+}
+
+// withProvided makes sure that the kubelet's --node-ip is listed, as the node
+// controller demands.
+func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
+	text, ok := node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr]
+	if !ok {
+		return entries, nil
+	}
+	provided, err := nodeutil.ParseNodeIPAnnotation(text)
+	if err != nil {
+		return nil, fmt.Errorf("the kubelet's --node-ip %q is invalid (%w); correct it and restart the kubelet", text, err)
+	}
+	noIPs := !slices.ContainsFunc(entries, func(e entry) bool { return e.ip.IsValid() })
+	for _, raw := range provided {
+		ip, _ := netip.AddrFromSlice(raw)
+		ip = ip.Unmap()
+		switch refusal := p.refusal(ip); {
+		case slices.ContainsFunc(entries, func(e entry) bool { return e.ip == ip }):
+		case refusal != "":
+			return nil, fmt.Errorf("the kubelet's --node-ip %s %s; change one of them", ip, refusal)
+		case !within(p.Trusted, ip):
+			return nil, fmt.Errorf("the kubelet's --node-ip %s is not among the server's addresses; correct it, or add its network to the option addresses.trusted", ip)
+		default:
+			entries = append(entries, entry{v1.NodeAddress{Type: v1.NodeInternalIP, Address: ip.String()}, ip})
+		}
+	}
+	if noIPs {
+		// The provided IP alone would wipe the others while the cloud reports none.
+		current, _ := p.usable(node.Status.Addresses) // an unreadable status has nothing to keep
+		for _, e := range current {
+			if e.ip.IsValid() && !slices.Contains(entries, e) {
+				entries = append(entries, e)
+			}
+		}
+	}
+	return entries, nil
+}
+
+// place returns where the node lists the entry's IP, or the end. The same type comes
+// first, since one IP can be both internal and external.
+func place(node *v1.Node, e entry) int {
+	current := node.Status.Addresses
+	if i := slices.Index(current, e.NodeAddress); i >= 0 {
+		return i
+	}
+	for i, address := range current {
+		if ip, err := netip.ParseAddr(address.Address); err == nil && ip.Unmap() == e.ip && address.Type != v1.NodeHostName {
+			return i
+		}
+	}
+	return len(current)
+}
+
+func family(ip netip.Addr) v1.IPFamily {
+	if ip.Is4() {
+		return v1.IPv4Protocol
+	}
+	return v1.IPv6Protocol
+}
+
+func within(networks []netip.Prefix, ip netip.Addr) bool {
+	return slices.ContainsFunc(networks, func(n netip.Prefix) bool { return n.Contains(ip) })
+}

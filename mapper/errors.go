@@ -1,0 +1,103 @@
+package mapper
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/instancekit/instancekit/providerid"
+)
+
+var (
+	// ErrNotFound says that the cloud has no such server. It is
+	// [cloudprovider.InstanceNotFound], so either will do.
+	ErrNotFound = cloudprovider.InstanceNotFound
+	// ErrUnmatched says that a node without a provider ID could not be matched, and
+	// that this proves nothing about its server.
+	ErrUnmatched = errors.New("cannot match the node")
+	// ErrThrottled is in every error made by [Throttled].
+	ErrThrottled = errors.New("throttled")
+	// ErrPaused says that no request was sent, because the cloud is throttling or
+	// failing, or the request rate is used up.
+	ErrPaused = errors.New("requests are paused")
+)
+
+// AmbiguousError says that several servers match a node. None is chosen.
+type AmbiguousError struct {
+	Matcher Matcher
+	IDs     []providerid.ID // sorted
+}
+
+// Error names the servers and the fix.
+func (e *AmbiguousError) Error() string {
+	var ids []string
+	for _, id := range e.IDs[:min(len(e.IDs), 10)] {
+		ids = append(ids, id.String())
+	}
+	if len(ids) < len(e.IDs) {
+		ids = append(ids, "...")
+	}
+	return fmt.Sprintf("%d servers match by %s (%s); rename or remove the others, set the option clusterTags, or start the kubelet with --provider-id",
+		len(e.IDs), e.Matcher, strings.Join(ids, ", "))
+}
+
+const (
+	defaultThrottle = 10 * time.Second
+	maxThrottle     = 5 * time.Minute
+)
+
+// Throttled marks err as the cloud's request to slow down. The mapper then sends
+// nothing for wait: 10 seconds if wait is not positive, and 5 minutes at most.
+func Throttled(err error, wait time.Duration) error {
+	if wait <= 0 {
+		wait = defaultThrottle
+	}
+	return &throttledError{err: err, wait: min(wait, maxThrottle)}
+}
+
+type throttledError struct {
+	err  error
+	wait time.Duration
+}
+
+func (e *throttledError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("throttled for %s", e.wait)
+	}
+	return fmt.Sprintf("throttled for %s: %v", e.wait, e.err)
+}
+func (e *throttledError) Is(target error) bool { return target == ErrThrottled }
+func (e *throttledError) Unwrap() error        { return e.err }
+
+// plainError is a failure that must not pass for absence, whatever it wraps.
+type plainError struct{ err error }
+
+func (e plainError) Error() string { return fmt.Sprint(e.err) }
+func (e plainError) Is(target error) bool {
+	return target != ErrNotFound && errors.Is(e.err, target)
+}
+
+// notAbsence hides the ErrNotFound in err from callers that would act on it.
+func notAbsence(err error) error {
+	var throttle *throttledError
+	if errors.As(err, &throttle) {
+		return Throttled(plainError{throttle.err}, throttle.wait)
+	}
+	return plainError{err}
+}
+
+// absentError is ErrNotFound with a sentence of its own.
+type absentError string
+
+func (e absentError) Error() string { return string(e) }
+func (absentError) Unwrap() error   { return ErrNotFound }
+
+// bugError says which rule of Source the backend broke. It carries its own advice.
+type bugError string
+
+func (e bugError) Error() string {
+	return "the backend " + string(e) + "; report this bug to the CCM's maintainers"
+}

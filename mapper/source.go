@@ -1,0 +1,133 @@
+// Package mapper maps a Node to exactly one server, and reads the cloud cheaply.
+//
+// A provider implements [Source] over its own server type S, and ideally
+// [ServerLister] too. The [Mapper] adds the rest: matching, deadlines, paging, the
+// cache and back-off. Package instances builds one; load balancer and route code
+// shares it.
+//
+// A cache proves presence only. Every [ErrNotFound] and every terminated server
+// comes from a read that began after the question.
+package mapper
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/providerid"
+)
+
+// Source reads servers from a cloud. Its methods are called concurrently. Values
+// of S are shared, so nobody may change one.
+//
+// Either look-up may return [errors.ErrUnsupported], if the source is a
+// [ServerLister]: a fresh, complete list then stands in for it.
+type Source[S any] interface {
+	// LookupByID returns the server with this ID. [ErrNotFound], wrapped or not,
+	// says that there is none, and leads to the deletion of its Node: never return
+	// it for a 401, a 403 or any other failure.
+	LookupByID(ctx context.Context, id providerid.ID) (S, error)
+	// LookupByName returns every server that may have this name. Extras are fine,
+	// as the mapper compares again. No match is an empty slice, not an error.
+	LookupByName(ctx context.Context, q Query) ([]S, error)
+	// State returns the server's state, without I/O.
+	State(server S) State
+	// Identify says what a node can match the server by, without I/O.
+	Identify(server S) Identity
+}
+
+// ServerLister is an optional interface of a [Source]. It lets one request answer
+// for a page of nodes.
+type ServerLister[S any] interface {
+	// List returns one page, and the token of the next or "" after the last. The
+	// mapper turns the pages, so a list is complete or it is an error.
+	List(ctx context.Context, o ListOptions) (page []S, next string, err error)
+}
+
+// ReplacementChecker is an optional interface of a [Source] whose IDs get reused.
+type ReplacementChecker[S any] interface {
+	// Replaced reports, without I/O, that the server found under the node's
+	// provider ID is a different machine. That counts as not found, and leads to the
+	// deletion of the Node. In doubt, return false.
+	Replaced(node *v1.Node, server S) bool
+}
+
+// Query is a look-up by name.
+type Query struct {
+	// Name is literal text: escape it for the API's filter.
+	Name string
+	// Node is the node being matched, for a source that can also search by its
+	// system UUID or addresses. It is read-only.
+	Node *v1.Node
+}
+
+// ListOptions selects a page.
+type ListOptions struct {
+	// Token is "" for the first page, and then what the last call returned.
+	Token string
+}
+
+// Identity is what a node can match a server by. Only ID is required.
+type Identity struct {
+	ID         providerid.ID
+	Name       string
+	Aliases    []string
+	Tags       map[string]string
+	SystemUUID string
+	IPs        []netip.Addr
+}
+
+// SplitTags turns a cloud's plain string tags into [Identity.Tags], cutting each at
+// its first separator. Each tag is also kept whole, as a key with an empty value,
+// so that several tags with one prefix can still be told apart. The value for such
+// a prefix is the least of them, whatever order the API gave.
+func SplitTags(tags []string, separator string) map[string]string {
+	split := make(map[string]string, len(tags))
+	for _, tag := range tags {
+		if key, value, ok := strings.Cut(tag, separator); ok && (split[key] == "" || value != "" && value < split[key]) {
+			split[key] = value
+		}
+		if _, ok := split[tag]; !ok {
+			split[tag] = ""
+		}
+	}
+	return split
+}
+
+// Server is one answer of the mapper.
+type Server[S any] struct {
+	// Raw is the source's own value.
+	Raw S
+	Identity
+	State State
+}
+
+// State is a server's place in its life cycle. Later releases may add states.
+//
+// Stopped can run again; terminated never can. Go by that meaning and not by the
+// cloud's word: one large cloud calls a stopped server TERMINATED.
+type State string
+
+// The states.
+const (
+	StateUnknown     State = ""            // anything the source does not know; the server exists
+	StateStarting    State = "starting"    // exists
+	StateRunning     State = "running"     // exists
+	StateStopping    State = "stopping"    // exists
+	StateStopped     State = "stopped"     // exists; its Node gets the shutdown taint
+	StateTerminating State = "terminating" // exists, but no new node is bound to it
+	StateTerminated  State = "terminated"  // its Node is deleted once the kubelet is silent
+)
+
+// String returns the state's name.
+func (s State) String() string {
+	if s == StateUnknown {
+		return "unknown"
+	}
+	return string(s)
+}
+
+// Ending reports whether the server is terminating or terminated.
+func (s State) Ending() bool { return s == StateTerminating || s == StateTerminated }
