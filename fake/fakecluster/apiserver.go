@@ -37,7 +37,7 @@ type apiServer struct {
 }
 
 func newAPIServer() *apiServer {
-	//nolint:staticcheck // NewClientset tracks field managers, and is 25 times slower.
+	// NewClientset tracks field managers, and is 25 times slower.
 	s := &apiServer{client: clientfake.NewSimpleClientset(), watching: make(chan struct{}, 1)}
 	s.client.PrependReactor("*", "nodes", s.react)
 	s.client.PrependWatchReactor("nodes", s.watch)

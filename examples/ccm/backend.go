@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/providerid"
+)
+
+var ids = providerid.MustCompile(providerid.Spec{Format: "example://{id}", Syntax: map[string]string{"id": `[A-Za-z0-9._-]+`}})
+
+type backend struct{ file *inventoryFile }
+
+func (b backend) LookupByID(ctx context.Context, id providerid.ID) (*server, error) {
+	inv, err := b.file.read(ctx)
+	if err != nil {
+		return nil, err // a broken file is never "no servers"
+	}
+	if s, ok := inv.byID[id.Value()]; ok {
+		return s, nil
+	}
+	return nil, mapper.ErrNotFound
+}
+
+// LookupByName leaves it to the list, which is one read of the file.
+func (backend) LookupByName(context.Context, mapper.Query) ([]*server, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (b backend) List(ctx context.Context, _ mapper.ListOptions) ([]*server, string, error) {
+	inv, err := b.file.read(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	return inv.Servers, "", nil
+}
+
+func (backend) State(s *server) mapper.State { return states[string(s.State)] }
+
+func (backend) Identify(s *server) mapper.Identity {
+	identity := mapper.Identity{ID: ids.ID(s.ID), Name: s.Name, Tags: s.Tags}
+	for _, a := range s.Addresses {
+		if ip, err := netip.ParseAddr(a.Address); err == nil {
+			identity.IPs = append(identity.IPs, ip)
+		}
+	}
+	return identity
+}
+
+func (backend) Metadata(_ context.Context, _ *v1.Node, s *server) (instances.Metadata, error) {
+	metadata := instances.Metadata{Type: s.Type, Region: s.Region, Zone: s.Zone}
+	for _, a := range s.Addresses {
+		metadata.Addresses = append(metadata.Addresses, v1.NodeAddress{Type: v1.NodeAddressType(a.Type), Address: a.Address})
+	}
+	return metadata, nil
+}

@@ -1,0 +1,113 @@
+// Package ccm makes a whole cloud controller manager from an adapter: the standard
+// upstream command, a config file, metrics, Node events, and the read-only subcommands
+// explain and validate.
+//
+// It imports k8s.io/cloud-provider/app, which is slow to build. A CCM that has a main
+// already needs only package instances.
+package ccm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+
+	"github.com/spf13/cobra"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/component-base/cli"
+	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // the Kubernetes client's metrics
+	_ "k8s.io/component-base/metrics/prometheus/version"  // kubernetes_build_info
+	"k8s.io/klog/v2"
+
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
+)
+
+// Provider describes a CCM. C is a struct with the provider's own keys of the config file,
+// tagged as [Decode] describes. S is its server type.
+type Provider[C, S any] struct {
+	// Name is the value of --cloud-provider, and its default.
+	Name string
+	// New builds the adapter, with [instances.New] and the setup's options. It may add
+	// the provider's own defaults to those first. It should send no request: a cloud that
+	// is down must not stop the CCM from starting.
+	New func(ctx context.Context, setup Setup[C]) (*instances.Instances[S], error)
+	// NewLoadBalancer, if set, turns the service controller on. If the result has the
+	// Initialize method of cloudprovider.Interface, or SetInformers, it is called.
+	NewLoadBalancer func(ctx context.Context, setup Setup[C], servers *mapper.Mapper[S]) (cloudprovider.LoadBalancer, error)
+}
+
+// Setup is what the command line and the config file say.
+type Setup[C any] struct {
+	// Config is the provider's own settings.
+	Config C
+	// Options is the file's instances section, with hooks for metrics and events.
+	Options instances.Options
+
+	file string
+}
+
+// Path resolves a path from the config file, relative to that file.
+func (s Setup[C]) Path(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(s.file), path)
+}
+
+// Main runs the CCM with the process's arguments, and exits.
+func Main[C, S any](p Provider[C, S]) {
+	command, err := p.Command()
+	if err == nil {
+		// The cli package turns this off, and only the root command turns it on again.
+		command.PersistentPreRun = func(*cobra.Command, []string) { klog.EnableContextualLogging(true) }
+		err = cli.RunNoErrOutput(command)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+	}
+	os.Exit(exitCode(err))
+}
+
+func exitCode(err error) int {
+	if err != nil {
+		return 1
+	}
+	return 0
+}
+
+func (p Provider[C, S]) validate() error {
+	if p.Name == "" || p.New == nil || reflect.TypeFor[C]().Kind() != reflect.Struct {
+		return errors.New("ccm.Provider needs a Name, a New function, and a struct as its config type")
+	}
+	return nil
+}
+
+// A session is a provider with its config file read and its adapter built.
+type session[C, S any] struct {
+	config  configFile[C]
+	setup   Setup[C]
+	adapter *instances.Instances[S]
+}
+
+// open reads the config file, lets the command adjust the options, and builds the adapter.
+func (p Provider[C, S]) open(ctx context.Context, name, file string, adjust func(*instances.Options)) (s session[C, S], err error) {
+	if name != p.Name {
+		return s, fmt.Errorf("--cloud-provider is %q, but this CCM is %q; correct the flag or leave it out", name, p.Name)
+	}
+	if s.config, err = loadConfig[C](file); err != nil {
+		return s, err
+	}
+	s.setup = Setup[C]{Config: s.config.Provider, Options: s.config.Instances.Options(), file: file}
+	adjust(&s.setup.Options)
+	if s.adapter, err = p.New(ctx, s.setup); err == nil && s.adapter == nil {
+		err = errors.New("it returned no adapter; report this bug to the CCM's maintainers")
+	}
+	if err != nil {
+		return s, fmt.Errorf("setting up %s with --cloud-config %q: %w", p.Name, file, err)
+	}
+	return s, nil
+}

@@ -1,0 +1,141 @@
+package ccm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/instances/ccm/internal/strict"
+	"github.com/instancekit/instancekit/instances/nodeaddr"
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/topology"
+)
+
+// Decode reads YAML or JSON into a struct, as the --cloud-config is read. file is for
+// error messages, which also give the line, the key and the fix.
+//
+// A field's json tag is its key, in any letter case; an unknown key is an error. The tag
+// required:"true" refuses a missing or empty value, and env:"NAME" lets that environment
+// variable override the file. A scalar means what was typed: a string keeps 0123 and no.
+// Durations are written like 30s. UTF-16, a byte order mark and CRLF are fine.
+func Decode[T any](file string, data []byte) (T, error) { return strict.One[T](file, data) }
+
+// Config is the instances section of a config file: every option of the adapter that is
+// data. A CCM with a config file of its own can give it a field of this type, and read
+// that with [Decode]. An absent key means the default, and zero turns a default off.
+type Config struct {
+	MaxStaleness      *time.Duration   `json:"maxStaleness"`
+	Timeout           *time.Duration   `json:"timeout"`
+	RequestsPerSecond float64          `json:"requestsPerSecond"`
+	Matchers          []mapper.Matcher `json:"matchers"`
+	ClusterTags       []string         `json:"clusterTags"`
+	AnyClusterTag     bool             `json:"anyClusterTag"`
+	ExcludeSelector   string           `json:"excludeSelector"`
+	Deletion          struct {
+		Never        bool           `json:"never"`
+		MinNodeAge   *time.Duration `json:"minNodeAge"`
+		Misses       *uint16        `json:"misses"`
+		MissInterval *time.Duration `json:"missInterval"`
+		Witnesses    *uint16        `json:"witnesses"`
+		BlindHold    *time.Duration `json:"blindHold"`
+		Unclaimed    bool           `json:"unclaimed"`
+	} `json:"deletion"`
+	Topology struct {
+		RegionFromZone topology.Rule     `json:"regionFromZone"`
+		Regions        map[string]string `json:"regions"`
+		Zones          map[string]string `json:"zones"`
+	} `json:"topology"`
+	Addresses struct {
+		Families []v1.IPFamily  `json:"families"`
+		Include  []netip.Prefix `json:"include"`
+		Exclude  []netip.Prefix `json:"exclude"`
+		Trusted  []netip.Prefix `json:"trusted"`
+	} `json:"addresses"`
+}
+
+// Options returns the adapter's options. MaxStaleness defaults to 30 seconds.
+func (c Config) Options() instances.Options {
+	o := instances.Options{
+		MaxStaleness: 30 * time.Second, Timeout: option[time.Duration](c.Timeout), RequestsPerSecond: c.RequestsPerSecond,
+		Matchers: c.Matchers, ClusterTags: c.ClusterTags, AnyClusterTag: c.AnyClusterTag, ExcludeSelector: c.ExcludeSelector,
+		Deletion: instances.Deletion{
+			Never:        c.Deletion.Never,
+			MinNodeAge:   option[time.Duration](c.Deletion.MinNodeAge),
+			Misses:       option[int](c.Deletion.Misses),
+			MissInterval: option[time.Duration](c.Deletion.MissInterval),
+			Witnesses:    option[int](c.Deletion.Witnesses),
+			BlindHold:    option[time.Duration](c.Deletion.BlindHold),
+			Unclaimed:    c.Deletion.Unclaimed,
+		},
+		Topology:  topology.Policy(c.Topology),
+		Addresses: nodeaddr.Policy(c.Addresses),
+	}
+	if c.MaxStaleness != nil {
+		o.MaxStaleness = *c.MaxStaleness
+	}
+	return o
+}
+
+// option turns a file's "absent is the default, zero is off" into Go's.
+func option[To int | time.Duration, From uint16 | time.Duration](value *From) To {
+	switch {
+	case value == nil:
+		return 0
+	case *value == 0:
+		return mapper.Off
+	default:
+		return To(*value)
+	}
+}
+
+// configFile is a whole --cloud-config. The provider's keys stand beside ours.
+type configFile[C any] struct {
+	Provider  C      `json:",inline"`
+	Instances Config `json:"instances"`
+}
+
+const maxConfigSize = 1 << 20
+
+func loadConfig[C any](path string) (config configFile[C], err error) {
+	var data []byte
+	if path == "" {
+		path = "no --cloud-config given"
+	} else if data, err = readFile(path, maxConfigSize); err != nil {
+		return config, fmt.Errorf("--cloud-config: %w", err)
+	}
+	if config, err = Decode[configFile[C]](path, data); err != nil {
+		return config, err
+	}
+	return config, within(path+": instances.", config.Instances.Options().Validate())
+}
+
+// within puts a prefix before each line of an error.
+func within(prefix string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(prefix + strings.ReplaceAll(err.Error(), "\n", "\n"+prefix))
+}
+
+func readFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check the path", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err != nil {
+		return nil, fmt.Errorf("%w; check the path", err)
+	}
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", path, limit>>20)
+	}
+	return data, nil
+}

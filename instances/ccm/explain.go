@@ -1,0 +1,176 @@
+package ccm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/instancekit/instancekit/instances"
+)
+
+// An explanation is one element of explain's JSON, whose keys are fixed.
+type explanation struct {
+	Node          string            `json:"node"`
+	Verdict       instances.Verdict `json:"verdict"`
+	Reason        instances.Reason  `json:"reason"`
+	Message       string            `json:"message"`
+	MetadataError string            `json:"metadataError,omitempty"`
+	*explainedMetadata
+}
+
+type explainedMetadata struct {
+	ProviderID   string           `json:"providerID"`
+	InstanceType string           `json:"instanceType"`
+	Region       string           `json:"region"`
+	Zone         string           `json:"zone"`
+	Addresses    []v1.NodeAddress `json:"addresses"`
+}
+
+func (p Provider[C, S]) explainCommand() *cobra.Command {
+	var in inputs
+	command := &cobra.Command{
+		Use:   "explain [NODE...]",
+		Short: "Say what this CCM would do with each node, and why",
+		Long: `Say what this CCM would do with each node, and why. It changes nothing.
+
+A missing server is judged on one read, where the running CCM waits for several.
+The exit code is 0 whatever the verdicts are.`,
+	}
+	in.addFlags(command, p.Name)
+	command.RunE = func(_ *cobra.Command, names []string) error {
+		ctx, stop := context.WithCancel(quietly(command.Context()))
+		defer stop()
+		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) { o.Deletion.Misses = 1 })
+		if err != nil {
+			return err
+		}
+		all, err := in.readNodes(ctx)
+		if err != nil {
+			return err
+		}
+		nodes, err := pick(all, names)
+		if err != nil {
+			return err
+		}
+		if err := inform(ctx, s.adapter, all); err != nil {
+			return err
+		}
+		explanations := make([]explanation, len(nodes))
+		for i, node := range nodes {
+			explanations[i] = explain(ctx, s.adapter, node)
+		}
+		if in.output == "json" {
+			return printJSON(command.OutOrStdout(), explanations)
+		}
+		return printExplanations(command.OutOrStdout(), explanations)
+	}
+	return command
+}
+
+func pick(all []*v1.Node, names []string) ([]*v1.Node, error) {
+	if len(names) == 0 {
+		return all, nil
+	}
+	nodes := make([]*v1.Node, len(names))
+	for i, name := range names {
+		name = strings.TrimPrefix(name, "node/") // as kubectl -o name prints it
+		at, ok := slices.BinarySearchFunc(all, name, func(n *v1.Node, name string) int { return strings.Compare(n.Name, name) })
+		if !ok {
+			return nil, fmt.Errorf("there is no node %q; leave the names out to see all %d", name, len(all))
+		}
+		nodes[i] = all[at]
+	}
+	return nodes, nil
+}
+
+// inform gives the adapter a Node informer over a fixed set of Nodes, and waits until the
+// adapter has seen them all.
+func inform(ctx context.Context, adapter cloudprovider.InformerUser, nodes []*v1.Node) error {
+	list := &v1.NodeList{}
+	for _, node := range nodes {
+		list.Items = append(list.Items, *node)
+	}
+	informer := &fixedInformer{SharedIndexInformer: cache.NewSharedIndexInformer(&fixedList{cache.ListWatch{
+		ListWithContextFunc:  func(context.Context, metav1.ListOptions) (runtime.Object, error) { return list, nil },
+		WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) { return watch.NewFake(), nil },
+	}}, &v1.Node{}, 0, cache.Indexers{})}
+	factory := informers.NewSharedInformerFactory(nil, 0)
+	factory.InformerFor(&v1.Node{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer { return informer })
+	adapter.SetInformers(factory)
+	if informer.handler == nil {
+		return errors.New("the adapter did not ask for the Nodes")
+	}
+	go informer.RunWithContext(ctx)
+	return wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) { return informer.handler.HasSynced(), nil })
+}
+
+type fixedList struct{ cache.ListWatch }
+
+// IsWatchListSemanticsUnSupported makes newer clients list, and not wait for a stream.
+func (*fixedList) IsWatchListSemanticsUnSupported() bool { return true }
+
+// fixedInformer remembers the adapter's handler, which syncs after the informer itself.
+type fixedInformer struct {
+	cache.SharedIndexInformer
+	handler cache.ResourceEventHandlerRegistration
+}
+
+func (f *fixedInformer) AddEventHandler(h cache.ResourceEventHandler) (_ cache.ResourceEventHandlerRegistration, err error) {
+	f.handler, err = f.SharedIndexInformer.AddEventHandler(h)
+	return f.handler, err
+}
+
+func explain[S any](ctx context.Context, adapter *instances.Instances[S], node *v1.Node) explanation {
+	d := adapter.Decide(ctx, node)
+	e := explanation{Node: node.Name, Verdict: d.Verdict, Reason: d.Reason, Message: d.Message}
+	if d.Verdict == instances.Gone || d.Verdict == instances.Unknown {
+		e.MetadataError = d.Message // asking again would only cost a request
+		return e
+	}
+	m, err := adapter.InstanceMetadata(ctx, node)
+	if err != nil {
+		e.MetadataError = err.Error()
+		return e
+	}
+	e.explainedMetadata = &explainedMetadata{
+		ProviderID: m.ProviderID, InstanceType: m.InstanceType, Region: m.Region, Zone: m.Zone,
+		Addresses: append([]v1.NodeAddress{}, m.NodeAddresses...),
+	}
+	return e
+}
+
+func printExplanations(out io.Writer, explanations []explanation) error {
+	rows := [][]string{{"NODE", "VERDICT", "REASON", "PROVIDER-ID", "TYPE", "REGION", "ZONE", "ADDRESSES"}}
+	var notes strings.Builder
+	for _, e := range explanations {
+		var m explainedMetadata
+		if e.explainedMetadata != nil {
+			m = *e.explainedMetadata
+		}
+		var addresses []string
+		for _, address := range m.Addresses {
+			addresses = append(addresses, address.Address)
+		}
+		rows = append(rows, []string{e.Node, string(e.Verdict), string(e.Reason), m.ProviderID, m.InstanceType, m.Region, m.Zone, strings.Join(addresses, ",")})
+		if e.MetadataError != "" {
+			notes.WriteString("\n" + e.MetadataError + "\n")
+		}
+	}
+	_, err := io.WriteString(out, table(rows)+notes.String())
+	return err
+}

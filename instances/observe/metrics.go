@@ -1,0 +1,92 @@
+// Package observe shows operators what the adapter does, as metrics and Node events. Each
+// function adds to a set of [instances.Hooks], and keeps those that are there.
+package observe
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
+)
+
+// No metric has a label for the node: there may be thousands.
+var (
+	requests = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "instancekit_requests_total", Help: "Calls to the cloud backend.",
+	}, []string{"operation", "result"})
+	latency = metrics.NewHistogramVec(&metrics.HistogramOpts{
+		Name: "instancekit_request_duration_seconds", Help: "Duration of calls to the cloud backend.",
+		Buckets: []float64{0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30},
+	}, []string{"operation"})
+	lookups = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "instancekit_cache_lookups_total", Help: "Look-ups that the cache was asked for.",
+	}, []string{"result"})
+	decisions = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "instancekit_decisions_total", Help: "Answers given about nodes.",
+	}, []string{"verdict", "reason"})
+	held = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name: "instancekit_nodes_held", Help: "Nodes that are kept although their server is missing or terminated.",
+	}, []string{"reason"})
+
+	register = sync.OnceFunc(func() { legacyregistry.MustRegister(requests, latency, lookups, decisions, held) })
+)
+
+// WithMetrics adds hooks that feed the CCM's own /metrics. The metrics belong to the
+// process, so use it for one adapter.
+func WithMetrics(next instances.Hooks) instances.Hooks {
+	register()
+	return instances.Hooks{
+		OnRequest: func(r mapper.Request) {
+			requests.WithLabelValues(string(r.Op), result(r.Err)).Inc()
+			latency.WithLabelValues(string(r.Op)).Observe(r.Duration.Seconds())
+			if next.OnRequest != nil {
+				next.OnRequest(r)
+			}
+		},
+		OnCache: func(hit bool) {
+			label := "miss"
+			if hit {
+				label = "hit"
+			}
+			lookups.WithLabelValues(label).Inc()
+			if next.OnCache != nil {
+				next.OnCache(hit)
+			}
+		},
+		OnDecision: func(node *v1.Node, d instances.Decision, changed bool) {
+			decisions.WithLabelValues(string(d.Verdict), string(d.Reason)).Inc()
+			if next.OnDecision != nil {
+				next.OnDecision(node, d, changed)
+			}
+		},
+		OnHeld: func(reason instances.Reason, nodes int) {
+			held.WithLabelValues(string(reason)).Set(float64(nodes))
+			if next.OnHeld != nil {
+				next.OnHeld(reason, nodes)
+			}
+		},
+	}
+}
+
+func result(err error) string {
+	switch {
+	case err == nil:
+		return "ok"
+	case errors.Is(err, mapper.ErrNotFound):
+		return "not_found"
+	case errors.Is(err, mapper.ErrThrottled):
+		return "throttled"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timeout"
+	case errors.Is(err, context.Canceled):
+		return "canceled"
+	default:
+		return "error"
+	}
+}
