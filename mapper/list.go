@@ -7,9 +7,6 @@ import (
 	"sync"
 )
 
-// maxPages ends a list whose tokens never repeat and never run out.
-const maxPages = 20_000
-
 // A listing is one complete list. It is immutable.
 type listing[S any] struct {
 	began   tick
@@ -102,32 +99,29 @@ func (m *Mapper[S]) startList(ctx context.Context) *attempt[S] {
 
 func (m *Mapper[S]) readPages(ctx context.Context, began tick) (*listing[S], error) {
 	list := &listing[S]{began: began, byKey: map[string]*Server[S]{}}
-	tokens := map[string]bool{}
-	for token := ""; list.pages == 0 || token != ""; list.pages++ {
-		if tokens[token] || list.pages == maxPages {
-			return nil, fmt.Errorf("listing servers: %w", bugError(fmt.Sprintf("gave a page token that repeats or never ends, after %d pages", list.pages)))
-		}
-		tokens[token] = true
+	servers, err := AllPages(func(token string) ([]*Server[S], string, error) {
 		var page []*Server[S]
 		var next string
-		options := ListOptions{Token: token}
-		if err := m.gate.send(ctx, OpList, "", func(ctx context.Context) error {
-			raws, token, err := m.lister.List(ctx, options)
-			if err == nil {
-				next = token
+		if err := m.gate.send(ctx, OpList, "", func(ctx context.Context) (err error) {
+			var raws []S
+			if raws, next, err = m.lister.List(ctx, ListOptions{Token: token}); err == nil {
 				page, err = m.describeAll(raws)
 			}
 			return err
 		}); err != nil {
-			return nil, err
+			return nil, "", err
 		}
-		for _, server := range page {
-			// Pages shift when servers come and go, so one can show twice.
-			if key := server.ID.Key(); list.byKey[key] == nil {
-				list.byKey[key], list.servers = server, append(list.servers, server)
-			}
+		list.pages++
+		return page, next, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, server := range servers {
+		// Pages shift when servers come and go, so one can show twice.
+		if key := server.ID.Key(); list.byKey[key] == nil {
+			list.byKey[key], list.servers = server, append(list.servers, server)
 		}
-		token = next
 	}
 	list.index(m.options.Matchers)
 	return list, nil
