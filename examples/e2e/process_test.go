@@ -27,7 +27,7 @@ var bin string
 func TestMain(m *testing.M) {
 	var err error
 	if bin, err = filepath.Abs("../../bin"); err == nil {
-		err = errors.Join(build("../..", "./examples/ccm"))
+		err = errors.Join(build("../..", "./examples/ccm"), build("../providers", "./cmd/..."))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -1,0 +1,83 @@
+package aws
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/klog/v2"
+
+	"github.com/instancekit/instancekit/examples/providers/mock"
+	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/instances/backendtest"
+)
+
+func TestMain(m *testing.M) {
+	if err := os.Setenv("AWS_EC2_METADATA_DISABLED", "true"); err != nil {
+		panic(err)
+	}
+	klog.SetLogger(logr.Discard())
+	os.Exit(m.Run())
+}
+
+var clusterTag = map[string]string{"kubernetes.io/cluster/prod": "owned"}
+
+func connect(api *mock.API, nameTag bool, o instances.Options) (backend, instances.Options) {
+	sdk := aws.Config{Region: "eu-west-1", Credentials: credentials.NewStaticCredentialsProvider(mock.AccessKey, mock.Token, "")}
+	return newBackend(sdk, Config{Region: sdk.Region, ClusterID: "prod", NameTag: nameTag, Endpoint: api.URL}, o)
+}
+
+func open(tb testing.TB, api *mock.API, nameTag bool, o instances.Options) cloudprovider.InstancesV2 {
+	tb.Helper()
+	b, o := connect(api, nameTag, o)
+	adapter, err := instances.New(b, ids, o)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return adapter
+}
+
+func TestConformance(t *testing.T) {
+	for name, nameTag := range map[string]bool{"private DNS name": false, "Name tag": true} {
+		t.Run(name, func(t *testing.T) {
+			api := mock.EC2(t)
+			h := api.Harness(ids, func(name string) mock.Machine {
+				if nameTag {
+					return mock.Machine{Name: "ip-10-0-0-1", Tags: map[string]string{"Name": strings.ToUpper(name), "KubernetesCluster": "prod"}}
+				}
+				return mock.Machine{Name: name, Tags: clusterTag}
+			})
+			var b backend
+			b, h.Options = connect(api, nameTag, instances.Options{})
+			backendtest.Run(t, b, ids, h)
+		})
+	}
+}
+
+func TestAnswers(t *testing.T) {
+	api := mock.EC2(t)
+	api.Add(mock.Machine{Name: "web", Status: "terminated", Tags: clusterTag})
+	id := api.Add(mock.Machine{Name: "web", Tags: map[string]string{"KubernetesCluster": "prod", "Name": "frontend"}})
+	other := api.Add(mock.Machine{Name: "web", Tags: map[string]string{"KubernetesCluster": "test"}})
+	adapter := open(t, api, false, instances.Options{})
+	mock.Expect(t, adapter, map[*v1.Node]string{
+		fake.Node("web"): "shutdown=false id=aws:///eu-west-1b/" + id + " type=m5.large region=eu-west-1 zone=eu-west-1b " +
+			"[{InternalIP 10.0.0.2} {InternalDNS web} {Hostname web}] map[topology.k8s.aws/zone-id:euw1-az2]",
+		fake.Node("frontend"):                  "gone",
+		fake.Node("n", fake.ProviderID(other)): "id=" + other,
+	})
+	api.Requests()
+	mock.Expect(t, adapter, map[*v1.Node]string{
+		fake.Node("n", fake.ProviderID("aws:///eu-west-1b/x1/fargate-ip-10-0-1-2.eu-west-1.compute.internal")): "shutdown=false id= ",
+		fake.Node("fargate-ip-10-0-1-2.eu-west-1.compute.internal"):                                            "shutdown=false id= ",
+	})
+	if n := api.Requests(); n != 0 {
+		t.Errorf("%d requests about Fargate nodes", n)
+	}
+}

@@ -1,0 +1,37 @@
+package equinix
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/instances/ccm"
+	"github.com/instancekit/instancekit/mapper/restapi"
+)
+
+// Config is the provider's part of the config file.
+type Config struct {
+	Token   string `json:"token" env:"METAL_API_KEY" required:"true"`
+	Project string `json:"project" env:"METAL_PROJECT_ID" required:"true"`
+	// FacilityAsZone labels nodes with their facility as the zone, as older releases of
+	// Equinix's CCM did.
+	FacilityAsZone bool   `json:"facilityAsZone"`
+	Endpoint       string `json:"endpoint"`
+}
+
+// Provider is the CCM.
+var Provider = ccm.Provider[Config, Device]{
+	Name: "equinixmetal",
+	New: func(_ context.Context, s ccm.Setup[Config]) (*instances.Instances[Device], error) {
+		b := newBackend(s.Config)
+		if err := b.api.Validate(); err != nil {
+			return nil, err
+		}
+		return instances.New(b, ids, s.Options)
+	},
+}
+
+func newBackend(c Config) backend {
+	api := restapi.Client{Endpoint: cmp.Or(c.Endpoint, "https://api.equinix.com/metal/v1"), Token: c.Token, TokenHeader: "X-Auth-Token"}
+	return backend{api: api, project: c.Project, facilityAsZone: c.FacilityAsZone}
+}
