@@ -30,7 +30,8 @@ func (i *Instances[S]) answer(ctx context.Context, node *v1.Node, v view) (Decis
 	if node == nil {
 		return Decision{Verdict: Unknown, Reason: ReasonLookupFailed, Message: "the node is nil; pass the Node to look up"}, nil
 	}
-	d, server := i.locate(ctx, node, v)
+	start := time.Now()
+	d, server := i.locate(ctx, node, v, start)
 	found := d.Verdict == Present || d.Verdict == Shutdown
 	var metadata *cloudprovider.InstanceMetadata
 	switch {
@@ -44,10 +45,9 @@ func (i *Instances[S]) answer(ctx context.Context, node *v1.Node, v view) (Decis
 	}
 
 	var changed bool
-	now := time.Now()
-	i.nodes.update(node, now, func(h *history) {
+	i.nodes.update(node, start, func(h *history) {
 		if found {
-			h.found(now)
+			h.found(start)
 		}
 		changed = ctx.Err() == nil && h.news(d, v, i.power != nil)
 	})
@@ -61,20 +61,16 @@ func (i *Instances[S]) answer(ctx context.Context, node *v1.Node, v view) (Decis
 }
 
 // locate returns the decision that the look-up alone supports, and the server if found.
-func (i *Instances[S]) locate(ctx context.Context, node *v1.Node, v view) (d Decision, _ mapper.Server[S]) {
+func (i *Instances[S]) locate(ctx context.Context, node *v1.Node, v view, start time.Time) (d Decision, _ mapper.Server[S]) {
 	if by := i.exclusion(node); by != "" {
 		return decision(node, Unmanaged, ReasonExcluded, "it is left alone because "+by+"; change that if this CCM should manage it"), mapper.Server[S]{}
 	}
-	start := time.Now()
 	if i.options.MaxStaleness > 0 {
-		i.nodes.update(node, start, func(h *history) {
-			if h.trouble != nil && start.Before(h.trouble.retryAt) {
-				d = h.trouble.last
-			}
-		})
-		if d.Verdict != "" {
-			return d, mapper.Server[S]{}
+		last, turn := i.nodes.takeTurn(ctx, node, start)
+		if last.Verdict != "" {
+			return last, mapper.Server[S]{}
 		}
+		defer i.nodes.endTurn(turn)
 	}
 	purpose := mapper.Poll
 	if v == metadataView {

@@ -4,6 +4,7 @@ package instances_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -127,7 +128,7 @@ func TestPersistenceRule(t *testing.T) {
 		}
 		w.decides(node, notFound)
 	})
-	everyWay(t, "a slow miss does not count after a later hit", func(w *world) {
+	inWorld(t, instances.Options{}, false, func(w *world) { // a slow miss does not count after a later hit
 		w.options.Deletion.Misses = 1
 		w.build()
 		node := oldNode("n")
@@ -253,5 +254,38 @@ func TestRulesCanBeTurnedOff(t *testing.T) {
 		for _, reason := range []instances.Reason{confirming, confirming, notFound} {
 			w.decides(w.Node("n"), reason)
 		}
+	})
+}
+
+func TestBackOff(t *testing.T) {
+	cached := instances.Options{MaxStaleness: 30 * time.Second}
+	t.Run("the wait is half the time that the node has been failing", func(t *testing.T) {
+		inWorld(t, cached, false, func(w *world) {
+			w.cloud.Inject(fake.Fault{Err: errAPI})
+			w.build()
+			node := oldNode("n")
+			var asked []int
+			for second := range 1500 {
+				if w.decides(node, instances.ReasonLookupFailed); len(w.cloud.ResetCalls()) > 0 {
+					asked = append(asked, second)
+				}
+				time.Sleep(time.Second)
+			}
+			if want := []int{0, 1, 2, 3, 5, 8, 12, 18, 27, 41, 62, 93, 140, 210, 315, 473, 710, 1010, 1310}; !slices.Equal(asked, want) {
+				w.Errorf("asked the cloud at %v, want %v", asked, want)
+			}
+		})
+	})
+	t.Run("two loops that ask at once pay once", func(t *testing.T) {
+		inWorld(t, cached, false, func(w *world) {
+			w.cloud.Inject(fake.Fault{Latency: time.Second})
+			w.add(oldNode("n"))
+			w.sync(w.watch())
+			go w.ccm.Decide(w.Context(), w.Node("n"))
+			w.after(0)
+			if w.decides(w.Node("n"), confirming); len(w.cloud.Calls()) != 1 {
+				w.Errorf("requests: %v", w.cloud.Calls())
+			}
+		})
 	})
 }

@@ -5,11 +5,6 @@ import (
 	"time"
 )
 
-const (
-	minBackoff = time.Second
-	maxBackoff = 5 * time.Minute
-)
-
 // history is what we remember about one Node between questions.
 type history struct {
 	// reason is that of the last decision, for telling what is news. Metadata is
@@ -40,7 +35,12 @@ func (h *history) troubled(now time.Time) *trouble {
 	return h.trouble
 }
 
-func (h *history) found(now time.Time) { h.trouble, h.cleared = nil, now }
+// found notes a hit by a question that began at start.
+func (h *history) found(start time.Time) {
+	if h.trouble = nil; start.After(h.cleared) {
+		h.cleared = start
+	}
+}
 
 // failed notes an error, which starts the evidence again.
 func (h *history) failed(d Decision, now time.Time) {
@@ -64,11 +64,6 @@ func (h *history) missed(d Decision, why hold, missInterval time.Duration, now t
 	if !why.until.IsZero() && why.until.Before(t.retryAt) {
 		t.retryAt = why.until
 	}
-}
-
-// backoff waits for half the time that the node has been failing.
-func (t *trouble) backoff(now time.Time) time.Time {
-	return now.Add(min(max(now.Sub(t.since)/2, minBackoff), maxBackoff))
 }
 
 // news records a decision's reason, and reports whether it changed. The three methods

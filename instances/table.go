@@ -39,6 +39,7 @@ type row struct {
 	ours       bool
 	reporting  bool
 	history
+	turn
 
 	shelf    shelf
 	counted  Reason // as held
@@ -78,12 +79,16 @@ func (t *table) update(node *v1.Node, now time.Time, change func(*history)) {
 			r.expiring = t.expiring.PushBack(r)
 		}
 		t.expiring.MoveToBack(r.expiring)
-	} else if r.uid != node.UID || r.providerID != node.Spec.ProviderID {
+	} else if !r.isAbout(node) {
 		change(&history{}) // the question is about another Node than the informer's
 		return
 	}
 	change(&r.history)
 	t.file(r)
+}
+
+func (r *row) isAbout(node *v1.Node) bool {
+	return r.uid == node.UID && r.providerID == node.Spec.ProviderID
 }
 
 func (t *table) expire(now time.Time) {
@@ -118,20 +123,21 @@ func (t *table) set(node *v1.Node) *row {
 
 // file puts the row on the right shelf, and in the right count of held nodes.
 func (t *table) file(r *row) {
-	var state trouble
+	var held Reason
+	var gone bool
 	if r.trouble != nil {
-		state = *r.trouble
+		held, gone = r.trouble.held, r.trouble.gone
 	}
 	to := shelf{zone: r.zone, rank: silentWitness}
 	switch {
-	case !r.ours, r.expiring != nil && (t.informed || state.gone):
+	case !r.ours, r.expiring != nil && (t.informed || gone):
 		to = shelf{}
 	case r.reporting:
 		to.rank = reportingWitness
-	case state.held != "" || state.gone:
+	case held != "" || gone:
 		to.rank = missingWitness
 	}
-	t.move(r, to, state.held)
+	t.move(r, to, held)
 }
 
 func (t *table) move(r *row, to shelf, held Reason) {

@@ -15,10 +15,11 @@ import (
 type cache[S any] struct {
 	maxStaleness time.Duration
 
-	mu    sync.Mutex
-	reads recent[string, reading[S]] // by ID key
-	nodes recent[types.UID, sighting]
-	floor tick // everything that began earlier is invalid
+	mu        sync.Mutex
+	reads     recent[string, reading[S]] // by ID key
+	nodes     recent[types.UID, sighting]
+	nextAging time.Time // a burst of questions pays for aging once
+	floor     tick      // everything that began earlier is invalid
 
 	list        *listing[S]     // nil once stale
 	listEnd     time.Time       // a list is fresh from its end, or a slow one would never be
@@ -27,6 +28,7 @@ type cache[S any] struct {
 
 	// For the planner.
 	demand     [len(demandWindow)]recent[string, struct{}]
+	missing    recent[string, struct{}]
 	pages      int
 	underWay   tick // when the running list began, or 0
 	listStart  time.Time
@@ -54,6 +56,7 @@ func newCache[S any](maxStaleness time.Duration) *cache[S] {
 	c := &cache[S]{maxStaleness: maxStaleness, pages: assumedPages}
 	c.reads.life = maxStaleness
 	c.nodes.life = max(maxStaleness, time.Minute)
+	c.missing.life = 6 * time.Minute // longer than the adapter's back-off
 	for l, window := range demandWindow {
 		c.demand[l].life = window
 	}
@@ -64,10 +67,17 @@ func newCache[S any](maxStaleness time.Duration) *cache[S] {
 func (c *cache[S]) lock() time.Time {
 	c.mu.Lock()
 	now := time.Now()
-	if c.underWay == 0 { // else listEnded needs every read since the list began
-		c.reads.age(now)
+	if now.After(c.nextAging) {
+		if c.underWay == 0 { // else listEnded needs every read since the list began
+			c.reads.age(now)
+		}
+		c.nodes.age(now)
+		c.missing.age(now)
+		for l := range c.demand {
+			c.demand[l].age(now)
+		}
+		c.nextAging = now.Add(time.Millisecond)
 	}
-	c.nodes.age(now)
 	if c.list != nil && !c.fresh(now, c.listEnd) {
 		c.list, c.overtaken = nil, nil
 	}
@@ -187,14 +197,14 @@ func (c *cache[S]) listAfter(after tick) *listing[S] {
 	return c.usableList(after)
 }
 
-// wholeList returns a fresh list of which no part was invalidated, or nil.
-func (c *cache[S]) wholeList() *listing[S] {
+// lastInvalidated returns the tick after which a list is whole. With no cache, that is now.
+func (c *cache[S]) lastInvalidated(now tick) tick {
 	if c == nil {
-		return nil
+		return now
 	}
 	c.lock()
 	defer c.mu.Unlock()
-	return c.usableList(c.invalidated)
+	return c.invalidated
 }
 
 func (c *cache[S]) listBegan(began tick) {
@@ -229,16 +239,30 @@ func (c *cache[S]) listEnded(list *listing[S], failed bool) {
 	}
 }
 
-// count notes that a loop asked about a subject. It stops once the count can no
-// longer change the plan.
-func (c *cache[S]) count(l loop, subject string) {
-	now := c.lock()
+// count notes that a loop asked about a subject, unless the subject is missing: absence
+// needs a direct read, so no list saves that one. It stops once the count can no longer
+// change the plan.
+func (c *cache[S]) count(l loop, subject string) (missing bool) {
+	c.mu.Lock() // not c.lock: the look-up just before has read the clock
 	defer c.mu.Unlock()
-	for i := range c.demand {
-		c.demand[i].age(now)
+	if _, missing = c.missing.get(subject); missing {
+		return true
 	}
 	if demand := &c.demand[l]; len(demand.young) <= breakEven(l, c.pages) {
 		demand.put(subject, struct{}{})
+	}
+	return false
+}
+
+// setMissing notes what a direct read showed of a subject.
+func (c *cache[S]) setMissing(subject string, missing bool) {
+	if c == nil {
+		return
+	}
+	c.lock()
+	defer c.mu.Unlock()
+	if c.missing.remove(subject); missing {
+		c.missing.put(subject, struct{}{})
 	}
 }
 

@@ -115,12 +115,9 @@ func (m *Mapper[S]) ByID(ctx context.Context, id providerid.ID) (Server[S], erro
 // complete list that is no older than MaxStaleness. Without a [ServerLister] the
 // error is [errors.ErrUnsupported].
 func (m *Mapper[S]) All(ctx context.Context) ([]Server[S], error) {
-	list := m.cache.wholeList()
-	if list == nil {
-		var err error
-		if list, err = m.listAfter(ctx, m.order.next()); err != nil {
-			return nil, err
-		}
+	list, err := m.listAfter(ctx, m.cache.lastInvalidated(m.order.next()))
+	if err != nil {
+		return nil, err
 	}
 	servers := make([]Server[S], 0, len(list.servers))
 	for _, server := range list.servers {

@@ -37,6 +37,7 @@ func (q *question[S]) match() (*Server[S], error) {
 		q.log("direct read by "+string(matcher), server)
 		if server != nil {
 			q.cache.storeMatch(q.node.UID, matcher, server.ID.Key())
+			q.cache.setMissing(q.node.Name, false)
 		}
 		if server != nil || err != nil {
 			return server, err
@@ -47,6 +48,7 @@ func (q *question[S]) match() (*Server[S], error) {
 	if len(tried) == 0 {
 		return nil, fmt.Errorf("%w: it has no provider ID, and nothing for the matchers %v; start the kubelet with --provider-id, or change the option matchers", ErrUnmatched, q.options.Matchers)
 	}
+	q.cache.setMissing(q.node.Name, true)
 	text := "no server matches by " + strings.Join(tried, " or ")
 	if slices.Sort(dropped); len(dropped) > 0 {
 		dropped = slices.Compact(dropped)

@@ -57,6 +57,7 @@ func (q *question[S]) byID(id providerid.ID) (*Server[S], error) {
 	if err == nil {
 		err = q.checkReplaced(server)
 	}
+	q.cache.setMissing(id.Key(), errors.Is(err, ErrNotFound))
 	q.log("direct read by ID", server)
 	return server, err
 }
@@ -74,14 +75,12 @@ func (q *question[S]) answeredCheaply(subject string, fromCache func() bool) boo
 	} else if q.purpose == Poll {
 		loop = pollLoop
 	}
-	if q.lister != nil {
-		q.cache.count(loop, subject)
-	}
 	hit := fromCache()
+	missing := q.lister != nil && q.cache.count(loop, subject)
 	if q.options.OnCache != nil {
 		q.options.OnCache(hit)
 	}
-	if hit || q.lister == nil || q.gate.failing() {
+	if hit || missing || q.lister == nil || q.gate.failing() {
 		return hit
 	}
 	if list, wait := plan(q.cache.outlook(loop, q.seen)); list && sleep(q.ctx, wait) {

@@ -79,9 +79,12 @@ func (f form) write(values []string) (string, bool) {
 
 // printable also refuses "." and "..", which change the path of a URL.
 func printable(s string) bool {
-	return s != "" && s != "." && s != ".." && !strings.ContainsFunc(s, func(r rune) bool {
-		return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r)
-	})
+	for _, r := range s {
+		if (r <= ' ' || r > '~') && (r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r)) {
+			return false
+		}
+	}
+	return s != "" && s != "." && s != ".."
 }
 
 func readText(s string) (string, bool) {

@@ -1,0 +1,201 @@
+package instances_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	kruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/informers"
+	clientfake "k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/providerid"
+)
+
+// A rack is a backend that costs next to nothing, so that what is measured is ours. A server
+// is its index.
+type rack struct{ names []string }
+
+var rackAddresses = append(internal("10.0.0.1"), v1.NodeAddress{Type: v1.NodeExternalIP, Address: "192.0.2.1"}, v1.NodeAddress{Type: v1.NodeHostName, Address: "n"})
+
+func (rack) LookupByID(context.Context, providerid.ID) (int, error) { return 0, errors.ErrUnsupported }
+func (rack) LookupByName(context.Context, mapper.Query) ([]int, error) {
+	return nil, errors.ErrUnsupported
+}
+func (rack) State(int) mapper.State { return mapper.StateRunning }
+func (r rack) Identify(i int) mapper.Identity {
+	return mapper.Identity{ID: fake.IDs.ID(r.names[i]), Name: r.names[i]}
+}
+
+func (r rack) List(context.Context, mapper.ListOptions) (all []int, _ string, _ error) {
+	for i := range r.names {
+		all = append(all, i)
+	}
+	return all, "", nil
+}
+
+func (rack) Metadata(context.Context, *v1.Node, int) (instances.Metadata, error) {
+	return instances.Metadata{Type: "m5.large", Region: "north", Zone: "north-a", Addresses: rackAddresses}, nil
+}
+
+// feed returns informers that hold these Nodes, and the watch to send changes on. Unlike
+// fakecluster it keeps nothing itself.
+func feed(nodes []*v1.Node) (informers.SharedInformerFactory, *watch.FakeWatcher) {
+	list, changes, client := &v1.NodeList{}, watch.NewFake(), &clientfake.Clientset{}
+	for _, node := range nodes {
+		list.Items = append(list.Items, *node)
+	}
+	client.AddReactor("list", "nodes", func(clienttesting.Action) (bool, kruntime.Object, error) { return true, list, nil })
+	client.AddWatchReactor("nodes", clienttesting.DefaultWatchReactor(changes, nil))
+	return informers.NewSharedInformerFactory(client, time.Hour), changes
+}
+
+func heap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the first only ages the pools
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+// warmRack returns an adapter that has answered for every node, and its bytes for each.
+func warmRack(tb testing.TB, size int) (_ *instances.Instances[int], nodes []*v1.Node, bytes int) {
+	var r rack
+	for i := range size {
+		r.names = append(r.names, fmt.Sprintf("server-%012d", i))
+		nodes = append(nodes, oldNode(r.names[i], fake.Label(v1.LabelTopologyZone, "north-a"), func(n *v1.Node) { n.Status.Addresses = rackAddresses }))
+	}
+	factory, _ := feed(nodes)
+	factory.Core().V1().Nodes().Informer()
+	factory.Start(tb.Context().Done())
+	factory.WaitForCacheSync(tb.Context().Done())
+
+	before := heap()
+	a, err := instances.New(r, fake.IDs, instances.Options{MaxStaleness: time.Hour})
+	must(tb, err)
+	a.SetInformers(factory)
+	for a.Decide(tb.Context(), fake.Node("probe")).Reason == instances.ReasonNotSynced {
+		time.Sleep(10 * time.Millisecond)
+	}
+	for _, node := range nodes {
+		_, err := a.InstanceMetadata(tb.Context(), node)
+		must(tb, err)
+	}
+	return a, nodes, (heap() - before) / size
+}
+
+// BenchmarkCached asks about every node in turn, as the controllers do.
+func BenchmarkCached(b *testing.B) {
+	for _, size := range []int{500, 5000, 50000} {
+		b.Run(fmt.Sprint("servers=", size), func(b *testing.B) {
+			a, nodes, bytes := warmRack(b, size)
+			b.Run("InstanceExists", func(b *testing.B) {
+				for i := 0; b.Loop(); i++ {
+					if exists, err := a.InstanceExists(b.Context(), nodes[i%size]); !exists {
+						b.Fatal(err)
+					}
+				}
+				b.ReportMetric(float64(bytes), "B/server")
+			})
+			b.Run("InstanceMetadata", func(b *testing.B) {
+				for i := 0; b.Loop(); i++ {
+					if _, err := a.InstanceMetadata(b.Context(), nodes[i%size]); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestOverheadIsUnder1KiBAServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if _, _, bytes := warmRack(t, 5000); bytes < 100 || bytes >= 1024 {
+			t.Errorf("%d bytes a server", bytes)
+		}
+	})
+}
+
+func TestMemoryFollowsLiveNodes(t *testing.T) {
+	const wave, waves = 10_000, 10
+	for name, informed := range map[string]bool{"with a lister": true, "without": false} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cloud := fake.New(fake.Server{Name: "resident"})
+				cloud.SetPageSize(1000)
+				a := newAdapter(t, cloud, instances.Options{MaxStaleness: 30 * time.Second})
+				resident := oldNode("resident", ready)
+				factory, changes := feed([]*v1.Node{resident})
+				factory.Core().V1().Nodes().Informer()
+				factory.Start(t.Context().Done())
+				if informed {
+					a.SetInformers(factory)
+				}
+				each := func(nodes []*v1.Node, do func(*v1.Node)) {
+					for _, node := range nodes {
+						do(node)
+					}
+					synctest.Wait()
+				}
+				// A wave joins, and half its servers end and half vanish. ask is off for the
+				// first, which only grows the informer and the fake to their size.
+				churn := func(round int, ask bool) {
+					var nodes []*v1.Node
+					for i := range wave {
+						name := fmt.Sprint("n", round, "-", i)
+						cloud.Add(fake.Server{Name: name})
+						nodes = append(nodes, oldNode(name, fake.Uninitialized()))
+					}
+					decides := func(want ...instances.Reason) func(*v1.Node) {
+						return func(n *v1.Node) {
+							if ask && !slices.Contains(want, a.Decide(t.Context(), n).Reason) {
+								t.Fatalf("%+v, want %s", a.Decide(t.Context(), n), want)
+							}
+						}
+					}
+					each(nodes, func(n *v1.Node) { changes.Add(n); a.Mapper().Notice(n) })
+					each(nodes, decides(instances.ReasonFound))
+					each(nodes[:wave/2], func(n *v1.Node) { cloud.Terminate(n.Name) })
+					each(nodes[wave/2:], func(n *v1.Node) { cloud.Remove(n.Name) })
+					time.Sleep(time.Minute)
+					a.Decide(t.Context(), resident)
+					each(nodes, decides(instances.ReasonTerminated, instances.ReasonConfirming))
+					each(nodes, func(n *v1.Node) { cloud.Remove(n.Name); changes.Delete(n) })
+				}
+				level := func() (bytes, goroutines int) {
+					for range 6 { // the sweep goes on
+						time.Sleep(5 * time.Minute)
+						a.Decide(t.Context(), resident)
+					}
+					cloud.ResetCalls()
+					synctest.Wait()
+					return heap(), runtime.NumGoroutine()
+				}
+				churn(-1, false)
+				bytes, goroutines := level()
+				for round := range waves {
+					churn(round, true)
+				}
+				busy := heap()
+				bytesAfter, goroutinesAfter := level()
+				t.Logf("heap %d KiB, then %d, then %d; goroutines %d, then %d", bytes>>10, busy>>10, bytesAfter>>10, goroutines, goroutinesAfter)
+				// The slack is for the informer's own buffers, and is 10 bytes for each node.
+				if bytesAfter > bytes+10*wave*waves || goroutinesAfter > goroutines {
+					t.Error("they did not return to their level")
+				}
+				runtime.KeepAlive(a)
+			})
+		})
+	}
+}
