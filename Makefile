@@ -1,10 +1,45 @@
-.PHONY: test check lint
+module    := github.com/instancekit/instancekit
+modules   := . examples/providers examples/e2e
+VERSIONS  ?= v0.35.9 v0.36.6 v0.37.2
+NODES     ?= 500
+SCHEDULES ?= 10000
+FUZZTIME  ?= 3m
 
+.PHONY: test check lint compat apidiff budget compare bench simulate mutate fuzz
+
+# The providers' module is on the newest k8s.io, so the library's tests run there again.
 test:
 	go test -race ./...
+	cd examples/providers && go test $(module)/...
+	assets=$$(.ci/tool kubernetes) && cd examples/e2e && KUBEBUILDER_ASSETS=$$assets go test -count=1 -parallel 4 ./...
 
 check:
-	go build ./... && go vet ./...
+	for dir in $(modules); do (cd $$dir && go mod tidy -diff && go build ./... && go vet ./...) || exit; done
 
 lint:
-	bin=$$(.ci/tool golangci-lint) && $$bin/golangci-lint run
+	bin=$$(.ci/tool golangci-lint) && for dir in $(modules); do (cd $$dir && $$bin/golangci-lint run) || exit; done
+
+compat:
+	.ci/compat $(VERSIONS)
+
+apidiff:
+	.ci/apidiff "$(BASE)"
+
+budget:
+	go test ./instances -count=1 -run '^TestBudget$$' -v -args -budget
+
+compare:
+	cd examples/providers && go test ./aws -run '^$$' -bench Compare -benchtime 1x -timeout 1h -args -nodes $(NODES)
+
+bench:
+	go test ./instances ./mapper/nodegroup -run Overhead -bench . -benchmem -v
+
+simulate:
+	go test ./instances/internal/simulation -count=1 -timeout 3h -v -args -schedules $(SCHEDULES)
+
+mutate:
+	.ci/mutate
+
+fuzz:
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func||' | while read dir name; do \
+		go test $$dir -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit; done

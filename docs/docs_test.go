@@ -68,7 +68,7 @@ func TestTheREADMEsBackendWorks(t *testing.T) {
 }
 
 func TestTheLibraryIsLightToImport(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../instances", "../mapper/...", "../fake").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../instances", "../instances/observe", "../instances/backendtest", "../mapper/...", "../fake").CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "k8s.io/cloud-provider\n") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}

@@ -69,6 +69,9 @@ func (i *Instances[S]) Capabilities() Capabilities {
 	return Capabilities{ServerLister: lists, ReplacementChecker: checks, PowerStateReader: i.power != nil}
 }
 
+// Excludes reports whether the option ExcludeSelector or Exclude leaves the node alone.
+func (i *Instances[S]) Excludes(node *v1.Node) bool { return node != nil && i.exclusion(node) != "" }
+
 // Decide returns the decision behind the three methods. It is a question like theirs,
 // so a miss counts as evidence.
 func (i *Instances[S]) Decide(ctx context.Context, node *v1.Node) Decision {

@@ -25,11 +25,13 @@ const (
 	Proof                // needs a direct read, whatever is cached
 )
 
+var errNilNode = errors.New("the node is nil; pass the Node to look up")
+
 // Find is [Mapper.ForNode] for an adapter such as package instances. Its errors
 // leave it to the caller to name the node.
 func (m *Mapper[S]) Find(ctx context.Context, node *v1.Node, purpose Purpose) (Server[S], error) {
 	if node == nil {
-		return Server[S]{}, errors.New("the node is nil; pass the Node to look up")
+		return Server[S]{}, errNilNode
 	}
 	if node.Spec.ProviderID == "" {
 		return unwrap(m.ask(ctx, node, purpose).match())

@@ -98,7 +98,7 @@ func (m *Mapper[S]) startList(ctx context.Context) *attempt[S] {
 }
 
 func (m *Mapper[S]) readPages(ctx context.Context, began tick) (*listing[S], error) {
-	list := &listing[S]{began: began, byKey: map[string]*Server[S]{}}
+	list := &listing[S]{began: began}
 	servers, err := AllPages(func(token string) ([]*Server[S], string, error) {
 		var page []*Server[S]
 		var next string
@@ -118,13 +118,20 @@ func (m *Mapper[S]) readPages(ctx context.Context, began tick) (*listing[S], err
 		return nil, err
 	}
 	for _, server := range servers {
-		// Pages shift when servers come and go, so one can show twice.
-		if key := server.ID.Key(); list.byKey[key] == nil {
-			list.byKey[key], list.servers = server, append(list.servers, server)
-		}
+		list.add(server)
 	}
 	list.index(m.options.Matchers)
 	return list, nil
+}
+
+// add drops repeats: pages shift when servers come and go, so one can show twice.
+func (l *listing[S]) add(server *Server[S]) {
+	if l.byKey == nil {
+		l.byKey = map[string]*Server[S]{}
+	}
+	if key := server.ID.Key(); l.byKey[key] == nil {
+		l.byKey[key], l.servers = server, append(l.servers, server)
+	}
 }
 
 func (l *listing[S]) index(matchers []Matcher) {

@@ -55,6 +55,9 @@ func New[S any](source Source[S], ids *providerid.Codec, o Options) (*Mapper[S],
 	return m, nil
 }
 
+// IDs returns the codec that the mapper was made with.
+func (m *Mapper[S]) IDs() *providerid.Codec { return m.ids }
+
 // ForNode returns the node's server. A node with a provider ID is looked up by it,
 // and never by its name; the server may then be in any state. Otherwise the
 // matchers must find exactly one.

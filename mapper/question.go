@@ -66,7 +66,8 @@ func (q *question[S]) byID(id providerid.ID) (*Server[S], error) {
 // cheaper than a direct read. If neither does, the caller reads directly: some
 // lists omit servers.
 func (q *question[S]) answeredCheaply(subject string, fromCache func() bool) bool {
-	if q.cache == nil || q.purpose == Proof {
+	// A joining node without a UID is new on each question, so no earlier read can serve it.
+	if q.cache == nil || q.purpose == Proof || q.seen != 0 && q.node.UID == "" {
 		return false
 	}
 	loop := sweepLoop

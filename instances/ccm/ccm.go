@@ -66,17 +66,24 @@ func Main[C, S any](p Provider[C, S]) {
 		command.PersistentPreRun = func(*cobra.Command, []string) { klog.EnableContextualLogging(true) }
 		err = cli.RunNoErrOutput(command)
 	}
-	if err != nil {
+	code := ExitCode(err)
+	if code == 1 {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 	}
-	os.Exit(exitCode(err))
+	os.Exit(code)
 }
 
-func exitCode(err error) int {
-	if err != nil {
+// ExitCode returns the exit code for the result of [Provider.Command]: 0 for nil, 2 if
+// validate has reported an unhealthy cluster, and 1 for any other error.
+func ExitCode(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errUnhealthy):
+		return 2
+	default:
 		return 1
 	}
-	return 0
 }
 
 func (p Provider[C, S]) validate() error {

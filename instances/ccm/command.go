@@ -56,7 +56,7 @@ func (p Provider[C, S]) Command() (*cobra.Command, error) {
 	}
 	root.SilenceUsage, root.SilenceErrors, root.CompletionOptions.DisableDefaultCmd = true, true, true
 	root.Long += "\n\nCommands, which change nothing (each has --help):"
-	for _, sub := range []*cobra.Command{p.explainCommand()} {
+	for _, sub := range []*cobra.Command{p.explainCommand(), p.validateCommand()} {
 		// Upstream's help functions print the root's flags, whatever the command.
 		sub.SetHelpFunc((&cobra.Command{}).HelpFunc())
 		sub.SetUsageFunc((&cobra.Command{}).UsageFunc())

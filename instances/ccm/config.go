@@ -97,8 +97,9 @@ func option[To int | time.Duration, From uint16 | time.Duration](value *From) To
 
 // configFile is a whole --cloud-config. The provider's keys stand beside ours.
 type configFile[C any] struct {
-	Provider  C      `json:",inline"`
-	Instances Config `json:"instances"`
+	Provider   C            `json:",inline"`
+	Instances  Config       `json:"instances"`
+	NodeGroups groupsConfig `json:"nodeGroups"`
 }
 
 const maxConfigSize = 1 << 20
@@ -113,7 +114,7 @@ func loadConfig[C any](path string) (config configFile[C], err error) {
 	if config, err = Decode[configFile[C]](path, data); err != nil {
 		return config, err
 	}
-	return config, within(path+": instances.", config.Instances.Options().Validate())
+	return config, errors.Join(within(path+": instances.", config.Instances.Options().Validate()), within(path+": nodeGroups.", config.NodeGroups.validate()))
 }
 
 // within puts a prefix before each line of an error.

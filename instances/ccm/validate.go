@@ -1,0 +1,165 @@
+package ccm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper/nodegroup"
+)
+
+// errUnhealthy is exit code 2.
+var errUnhealthy = errors.New("the cluster is not healthy")
+
+func (p Provider[C, S]) validateCommand() *cobra.Command {
+	var in inputs
+	var groups discovery
+	var wait, interval time.Duration
+	command := &cobra.Command{
+		Use:   "validate",
+		Short: "Check that every server that should be in the cluster has joined",
+		Long: `Check that every server that should be in the cluster has joined. It changes nothing.
+
+Groups come from the config's nodeGroups, and from --node-group-auto-discovery. With
+none, every server needs a Node. The exit code is 0 if the cluster is healthy, 2 if it
+is not, and 1 if it could not be checked.`,
+		Args: cobra.NoArgs,
+	}
+	in.addFlags(command, p.Name)
+	groups.addFlags(command)
+	command.Flags().DurationVar(&wait, "wait", 0, "Check again for up to this long, such as 10m, until the cluster is healthy.")
+	command.Flags().DurationVar(&interval, "interval", 5*time.Second, "The pause between the checks of --wait.")
+	command.RunE = func(*cobra.Command, []string) error {
+		if wait < 0 || interval <= 0 {
+			return errors.New("--wait or --interval is not positive; give a duration such as 10m or 5s")
+		}
+		ctx := quietly(command.Context())
+		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) { o.MaxStaleness = 0 })
+		if err != nil {
+			return err
+		}
+		if !s.adapter.Capabilities().ServerLister {
+			return fmt.Errorf("validate needs a list of servers, and the backend of %s has none; ask its maintainers for a List method", p.Name)
+		}
+		if err := groups.prepare(in, s.config.NodeGroups); err != nil {
+			return err
+		}
+		report, err := untilHealthy(ctx, wait, interval, command.ErrOrStderr(), func() (nodegroup.Report, error) { return s.check(ctx, in, groups) })
+		if err != nil {
+			return err
+		}
+		if in.output == "json" {
+			err = printJSON(command.OutOrStdout(), report)
+		} else {
+			err = printReport(command.OutOrStdout(), report)
+		}
+		if err == nil && !report.Healthy() {
+			return errUnhealthy
+		}
+		return err
+	}
+	return command
+}
+
+// check costs one list of servers and one of Nodes. Servers come first, so that one that has
+// just joined is not reported as without a Node.
+func (s session[C, S]) check(ctx context.Context, in inputs, groups discovery) (nodegroup.Report, error) {
+	m, layout := s.adapter.Mapper(), s.config.NodeGroups.layout()
+	layout.Exclude = s.adapter.Excludes
+	m.Invalidate() // the provider may have turned the cache on
+	servers, err := m.All(ctx)
+	if err != nil {
+		return nodegroup.Report{}, err
+	}
+	nodes, err := in.readNodes(ctx)
+	if err != nil {
+		return nodegroup.Report{}, err
+	}
+	found, err := discover(ctx, groups, layout.Tag, m, servers)
+	if err != nil {
+		return nodegroup.Report{}, err
+	}
+	declared := layout.Groups
+	for _, g := range found {
+		if !slices.ContainsFunc(declared, func(other nodegroup.Group) bool { return other.Name == g.Name }) {
+			layout.Groups = append(layout.Groups, g)
+		}
+	}
+	report := nodegroup.Validate(m, layout, servers, nodes)
+	if groups.texts != nil && len(found) == 0 {
+		report.Warnings = slices.Insert(report.Warnings, 0, nodegroup.Finding{Kind: nodegroup.KindGroup, Name: "--node-group-auto-discovery",
+			Message: fmt.Sprintf("no group matches %q; correct the spec, whose labels are those of a group's object and not of its Nodes", groups.texts)})
+	}
+	return report, nil
+}
+
+// untilHealthy returns the result of the last check. It retries errors too: a new cluster's
+// API server may not be up yet.
+func untilHealthy(ctx context.Context, wait, interval time.Duration, progress io.Writer, check func() (nodegroup.Report, error)) (nodegroup.Report, error) {
+	for deadline := time.Now().Add(wait); ; {
+		report, err := check()
+		left := time.Until(deadline)
+		if err == nil && report.Healthy() || left <= 0 {
+			return report, err
+		}
+		if err != nil {
+			fmt.Fprintf(progress, "Waiting, %s left: %v\n", left.Round(time.Second), err)
+		} else {
+			fmt.Fprintf(progress, "Waiting, %s left: %s; the first: %s\n", left.Round(time.Second), count(report.Failures, "failure"), report.Failures[0].Message)
+		}
+		select {
+		case <-ctx.Done():
+			return report, ctx.Err()
+		case <-time.After(min(interval, left)):
+		}
+	}
+}
+
+func printReport(out io.Writer, r nodegroup.Report) error {
+	groups := [][]string{{"GROUP", "ROLE", "MIN", "MAX", "TARGET", "MEMBERS", "READY"}}
+	for _, g := range r.Groups {
+		var most string
+		if g.Max != nil {
+			most = strconv.Itoa(*g.Max)
+		}
+		groups = append(groups, []string{g.Name, g.Role, strconv.Itoa(g.Min), most, strconv.Itoa(g.Target), strconv.Itoa(g.Members), strconv.Itoa(g.Ready)})
+	}
+	nodes := [][]string{{"NODE", "GROUP", "ROLE", "READY", "PROVIDER-ID"}}
+	for _, n := range r.Nodes {
+		nodes = append(nodes, []string{n.Name, n.Group, n.Role, strconv.FormatBool(n.Ready), n.ProviderID})
+	}
+	findings := [][]string{{"FINDING", "KIND", "NAME", "MESSAGE"}}
+	for _, f := range r.Failures {
+		findings = append(findings, []string{"failure", string(f.Kind), f.Name, f.Message})
+	}
+	for _, f := range r.Warnings {
+		findings = append(findings, []string{"warning", string(f.Kind), f.Name, f.Message})
+	}
+	var text string
+	for _, rows := range [][][]string{groups, nodes, findings} {
+		if len(rows) > 1 {
+			text += table(rows) + "\n"
+		}
+	}
+	verdict := "healthy"
+	if !r.Healthy() {
+		verdict = "not healthy"
+	}
+	_, err := fmt.Fprintf(out, "%sThe cluster is %s: %s, %s, %s, %s.\n", text, verdict,
+		count(r.Groups, "group"), count(r.Nodes, "node"), count(r.Failures, "failure"), count(r.Warnings, "warning"))
+	return err
+}
+
+func count[T any](items []T, noun string) string {
+	if len(items) != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(len(items), " ", noun)
+}

@@ -1,0 +1,132 @@
+// Package clusterapi reads node groups from Cluster API's objects, through the dynamic client.
+// It only lists, and does not depend on the Cluster API module.
+package clusterapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/instancekit/instancekit/mapper/nodegroup"
+	"github.com/instancekit/instancekit/providerid"
+)
+
+const (
+	clusterLabel     = apiGroup + "/cluster-name"
+	pausedAnnotation = apiGroup + "/paused"
+	minAnnotation    = apiGroup + "/cluster-api-autoscaler-node-group-min-size"
+	maxAnnotation    = apiGroup + "/cluster-api-autoscaler-node-group-max-size"
+)
+
+// Discover returns the groups that one of the "clusterapi:" specs selects, or all if no spec
+// is given, sorted by name. They are the MachineDeployments, the MachinePools, and the
+// MachineSets that no MachineDeployment owns, each named Kind/namespace/name.
+//
+// A group with bad bounds has its Err set, and does not affect the rest. A member whose
+// provider ID is not one of ids is left out. If every spec names a namespace, client needs
+// the right to list only in those.
+func Discover(ctx context.Context, client dynamic.Interface, ids *providerid.Codec, specs ...nodegroup.Spec) ([]nodegroup.Group, error) {
+	if client == nil || ids == nil {
+		return nil, errors.New("the client or the provider ID codec is nil; pass both")
+	}
+	if len(specs) == 0 {
+		specs = []nodegroup.Spec{{Source: nodegroup.FromClusterAPI}}
+	}
+	specs = slices.DeleteFunc(slices.Clone(specs), func(s nodegroup.Spec) bool { return s.Source != nodegroup.FromClusterAPI })
+	objects, err := listAll(ctx, client, specs)
+	if err != nil {
+		return nil, err
+	}
+	providerIDs := members(objects)
+	var groups []nodegroup.Group
+	for _, o := range objects {
+		isGroup := o.kind == deployment || o.kind == pool || o.kind == set && o.owner(deployment) == ""
+		if isGroup && slices.ContainsFunc(specs, o.selectedBy) {
+			g := o.group()
+			g.Servers = parseAll(ids, providerIDs[g.Name])
+			groups = append(groups, g)
+		}
+	}
+	slices.SortFunc(groups, func(a, b nodegroup.Group) int { return cmp.Compare(a.Name, b.Name) })
+	return groups, nil
+}
+
+// members returns provider IDs by the name of their group.
+func members(objects []object) map[string][]string {
+	deploymentOf := map[string]string{}
+	for _, o := range objects {
+		if o.kind == set {
+			deploymentOf[o.name()] = o.owner(deployment)
+		}
+	}
+	providerIDs := map[string][]string{}
+	for _, o := range objects {
+		switch o.kind {
+		case pool:
+			list, _, _ := unstructured.NestedStringSlice(o.Object, "spec", "providerIDList")
+			providerIDs[o.name()] = append(providerIDs[o.name()], list...)
+		case machine:
+			group := cmp.Or(deploymentOf[o.owner(set)], o.owner(set), o.owner(pool))
+			providerIDs[group] = append(providerIDs[group], o.spec("providerID"))
+		}
+	}
+	return providerIDs
+}
+
+// parseAll returns each server once, however it is spelt.
+func parseAll(ids *providerid.Codec, providerIDs []string) (servers []providerid.ID) {
+	for _, text := range providerIDs {
+		if id, err := ids.Parse(text); err == nil {
+			servers = append(servers, id)
+		}
+	}
+	slices.SortStableFunc(servers, func(a, b providerid.ID) int { return cmp.Compare(a.Key(), b.Key()) })
+	return slices.CompactFunc(servers, providerid.ID.Equal)
+}
+
+func (o object) selectedBy(s nodegroup.Spec) bool {
+	cluster := cmp.Or(o.spec("clusterName"), o.GetLabels()[clusterLabel])
+	return (s.Namespace == "" || s.Namespace == o.GetNamespace()) && (s.ClusterName == "" || s.ClusterName == cluster) && s.Matches(o.GetLabels())
+}
+
+func (o object) group() nodegroup.Group {
+	g := nodegroup.Group{Name: o.name()}
+	_, g.Paused = o.GetAnnotations()[pausedAnnotation]
+	g.Min, g.Max, g.Err = o.bounds()
+	switch replicas, given, err := unstructured.NestedInt64(o.Object, "spec", "replicas"); {
+	case err != nil || replicas < 0:
+		g.Err = cmp.Or(g.Err, errors.New("spec.replicas is not a whole number, 0 or more; correct it"))
+	case given:
+		g.Target = int(replicas)
+	default:
+		g.Target = g.Min
+	}
+	return g
+}
+
+func (o object) bounds() (least, most int, err error) {
+	bound := func(annotation string) (int, error) {
+		text, given := o.GetAnnotations()[annotation]
+		n, err := strconv.Atoi(text)
+		if given && (err != nil || n < 0) {
+			return 0, fmt.Errorf("the annotation %s is %.40q; make it a whole number, 0 or more", annotation, text)
+		}
+		return n, nil
+	}
+	if least, err = bound(minAnnotation); err != nil {
+		return 0, 0, err
+	}
+	if most, err = bound(maxAnnotation); err != nil {
+		return 0, 0, err
+	}
+	if most < least {
+		return 0, 0, fmt.Errorf("its max, %d, is below its min, %d; raise the annotation %s", most, least, maxAnnotation)
+	}
+	return least, most, nil
+}
