@@ -39,6 +39,9 @@ func (i *Instances[S]) answer(ctx context.Context, node *v1.Node, v view) (Decis
 		var err error
 		if metadata, err = i.metadata(ctx, node, server); err != nil {
 			d = metadataFailure(node, err)
+		} else if i.source.Load().superseded(node) {
+			// The controller would apply the answer by name, to the successor, for good.
+			d, metadata = decision(node, Unknown, ReasonNodeChanged, "it was replaced by another Node of its name during the look-up; wait for the next one"), nil
 		}
 	case d.Verdict == Present && v == shutdownView && i.power != nil:
 		d = i.powerState(ctx, node, server, d)

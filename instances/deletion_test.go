@@ -199,6 +199,13 @@ func TestWitnessRule(t *testing.T) {
 		w.deleted(dead...)
 		w.kept("off0")
 	})
+	everyWay(t, "dead Nodes without a zone do not hold each other", func(w *world) {
+		w.fleet("up", 1, "a", ready)
+		w.add(oldNode("x", fake.Uninitialized()), oldNode("y", fake.Uninitialized()))
+		w.start()
+		w.after(2 * time.Minute)
+		w.deleted("x", "y")
+	})
 	everyWay(t, "one answer never vouches for two misses", func(w *world) {
 		w.options.Deletion.MissInterval = time.Second
 		w.fleet("up", 1, "", ready)
@@ -212,6 +219,18 @@ func TestWitnessRule(t *testing.T) {
 }
 
 func TestListerRule(t *testing.T) {
+	everyWay(t, "a Node that is replaced during its initialization does not pass its server on", func(w *world) {
+		w.cloud.Add(fake.Server{ID: "old", Name: "n"})
+		w.start()
+		w.cloud.Inject(fake.Fault{Op: mapper.OpMetadata, Latency: 10 * time.Second})
+		w.add(newNode("n"))
+		w.after(5 * time.Second)
+		w.cloud.Replace("old", fake.Server{ID: "new"})
+		must(w, w.Delete("n"))
+		w.add(newNode("n"))
+		w.after(time.Minute)
+		w.initialized("n", "fake://new")
+	})
 	everyWay(t, "nothing is gone until the lister has synced", func(w *world) {
 		w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})
 		w.add(oldNode("n"))

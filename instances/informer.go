@@ -57,3 +57,12 @@ func (s *nodeSource) recheck(node *v1.Node) hold {
 	current, _ := s.lister.Get(node.Name) // nil if it is not there
 	return recheck(node, current)
 }
+
+// superseded reports whether another Node has taken this one's name.
+func (s *nodeSource) superseded(node *v1.Node) bool {
+	if s == nil || node.UID == "" {
+		return false
+	}
+	current, err := s.lister.Get(node.Name)
+	return err == nil && current.UID != node.UID
+}

@@ -222,7 +222,7 @@ func (t *table) witnesses(except string, from scope, n int) (picked []row) {
 	}
 	for rank := reportingWitness; rank <= last; rank++ {
 		for s, rows := range t.shelves {
-			if s.rank != rank || !from.anyZone && s.zone != from.zone {
+			if s.rank != rank || from.zone != "" && s.zone != from.zone {
 				continue
 			}
 			for r := range rows {

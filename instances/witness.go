@@ -17,8 +17,7 @@ func (d Deletion) sightLife() time.Duration { return min(5*time.Second, d.MissIn
 
 // A scope is where witnesses come from.
 type scope struct {
-	zone          string
-	anyZone       bool
+	zone          string // or "" for any: Nodes that failed to initialize are no zone of their own
 	onlyReporting bool
 }
 
@@ -27,10 +26,10 @@ type scope struct {
 func (i *Instances[S]) witness(ctx context.Context, node *v1.Node) sight {
 	s, inZone := i.consult(ctx, node, scope{zone: node.Labels[v1.LabelTopologyZone]})
 	if !inZone {
-		s, _ = i.consult(ctx, node, scope{anyZone: true})
+		s, _ = i.consult(ctx, node, scope{})
 	} else if s == blindOrDead {
 		// A silent zone is not dead if we cannot see the live nodes elsewhere either.
-		if elsewhere, _ := i.consult(ctx, node, scope{anyZone: true, onlyReporting: true}); elsewhere == blind {
+		if elsewhere, _ := i.consult(ctx, node, scope{onlyReporting: true}); elsewhere == blind {
 			return blind
 		}
 	}

@@ -19,12 +19,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // bin holds the CCMs, each built in its own module.
 var bin string
 
 func TestMain(m *testing.M) {
+	log.SetLogger(klog.Background()) // else envtest complains
 	var err error
 	if bin, err = filepath.Abs("../../bin"); err == nil {
 		err = errors.Join(build("../..", "./examples/ccm"), build("../providers", "./cmd/..."))
