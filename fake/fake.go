@@ -27,11 +27,11 @@ type Server struct {
 	ID, Name string
 	// State defaults to running. Use [Backend.SetState] for [mapper.StateUnknown].
 	State              mapper.State
-	Type, Region, Zone string
-	Addresses          []v1.NodeAddress
-	Aliases            []string
-	SystemUUID         string
-	Tags, Labels       map[string]string
+	Type, Region, Zone string            // as in [instances.Metadata]
+	Addresses          []v1.NodeAddress  // also the IPs of its identity
+	Aliases            []string          // other names that a node may have
+	SystemUUID         string            // for [mapper.BySystemUUID]
+	Tags, Labels       map[string]string // the cloud's tags, and the labels for its Node
 }
 
 func (s Server) clone() Server {

@@ -63,6 +63,7 @@ func (b *Backend) Inject(f Fault) (end func()) {
 
 // Call is one request that the cloud received.
 type Call struct {
+	// Op is the kind of request.
 	Op mapper.Op
 	// Subject is the ID, the name or the page token.
 	Subject string

@@ -9,7 +9,7 @@
 //   - says what state a server is in. Stopped can run again; terminated never can.
 //   - identifies a server, and describes it.
 //   - may implement [mapper.ServerLister], [mapper.ReplacementChecker] and
-//     [PowerStateReader].
+//     [mapper.PowerStateReader].
 //
 // It needs no retries, deadlines, paging loop, cache or validation. Package
 // backendtest checks it.
@@ -31,20 +31,12 @@ type Backend[S any] interface {
 	Metadata(ctx context.Context, node *v1.Node, server S) (Metadata, error)
 }
 
-// PowerStateReader is an optional interface of a [Backend], for a cloud that needs a
-// request of its own to tell whether a server is on. InstanceExists and
-// InstanceMetadata never pay for it.
-type PowerStateReader[S any] interface {
-	// PowerState returns the server's state. Only [mapper.StateStopped] has an effect:
-	// the Node gets the shutdown taint.
-	PowerState(ctx context.Context, server S) (mapper.State, error)
-}
-
 // Metadata is what the cloud says about a server, as it says it. The adapter checks,
 // repairs and copies it. Any field may be empty.
 type Metadata struct {
 	// Type is the server's size or flavor.
-	Type         string
+	Type string
+	// Region and Zone go through the option Topology.
 	Region, Zone string
 	// Addresses come in the order that a new node should have them.
 	Addresses []v1.NodeAddress
@@ -54,5 +46,6 @@ type Metadata struct {
 
 // Capabilities says which optional interfaces a backend has.
 type Capabilities struct {
+	// Each is the interface of that name in package mapper.
 	ServerLister, ReplacementChecker, PowerStateReader bool
 }

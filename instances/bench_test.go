@@ -85,7 +85,7 @@ func warmRack(tb testing.TB, size int) (_ *instances.Instances[int], nodes []*v1
 	a, err := instances.New(r, fake.IDs, instances.Options{MaxStaleness: time.Hour})
 	must(tb, err)
 	a.SetInformers(factory)
-	for a.Decide(tb.Context(), fake.Node("probe")).Reason == instances.ReasonNotSynced {
+	for a.Decide(tb.Context(), fake.Node("probe")).Reason == instances.ReasonNodesNotSynced {
 		time.Sleep(10 * time.Millisecond)
 	}
 	for _, node := range nodes {
@@ -165,12 +165,12 @@ func TestMemoryFollowsLiveNodes(t *testing.T) {
 						}
 					}
 					each(nodes, func(n *v1.Node) { changes.Add(n); a.Mapper().Notice(n) })
-					each(nodes, decides(instances.ReasonFound))
+					each(nodes, decides(instances.ReasonServerFound))
 					each(nodes[:wave/2], func(n *v1.Node) { cloud.Terminate(n.Name) })
 					each(nodes[wave/2:], func(n *v1.Node) { cloud.Remove(n.Name) })
 					time.Sleep(time.Minute)
 					a.Decide(t.Context(), resident)
-					each(nodes, decides(instances.ReasonTerminated, instances.ReasonConfirming))
+					each(nodes, decides(instances.ReasonServerTerminated, instances.ReasonConfirmingAbsence))
 					each(nodes, func(n *v1.Node) { cloud.Remove(n.Name); changes.Delete(n) })
 				}
 				level := func() (bytes, goroutines int) {

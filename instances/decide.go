@@ -98,9 +98,9 @@ func (i *Instances[S]) locate(ctx context.Context, node *v1.Node, v view, start 
 }
 
 func presence[S any](node *v1.Node, server mapper.Server[S], state mapper.State) Decision {
-	d := Decision{Verdict: Present, Reason: ReasonFound}
+	d := Decision{Verdict: Present, Reason: ReasonServerFound}
 	if state == mapper.StateStopped {
-		d = Decision{Verdict: Shutdown, Reason: ReasonStopped}
+		d = Decision{Verdict: Shutdown, Reason: ReasonServerStopped}
 	}
 	is := " is "
 	if state == mapper.StateUnknown {
@@ -131,7 +131,7 @@ func (i *Instances[S]) absent(ctx context.Context, node *v1.Node, finding string
 		case vetoed:
 			t.evidence = evidence{}
 		case counts && start.Before(h.cleared): // a concurrent hit or error is newer than this miss
-			why = hold{reason: ReasonConfirming, why: "a later read disagrees; wait for the next check"}
+			why = hold{reason: ReasonConfirmingAbsence, why: "a later read disagrees; wait for the next check"}
 		case counts:
 			t.evidence, why = i.deletion.miss(t.evidence, s, start, end)
 		}
@@ -150,9 +150,9 @@ func verdictOnAbsence(node *v1.Node, finding string, terminated bool, why hold) 
 	case why.holds():
 		return decision(node, Unknown, why.reason, finding+", but the Node is kept: "+why.why)
 	case terminated:
-		return decision(node, Gone, ReasonTerminated, finding+end)
+		return decision(node, Gone, ReasonServerTerminated, finding+end)
 	default:
-		return decision(node, Gone, ReasonNotFound, finding+end)
+		return decision(node, Gone, ReasonServerNotFound, finding+end)
 	}
 }
 

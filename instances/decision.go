@@ -15,8 +15,8 @@ import (
 // Decision is what the adapter concludes about a node. The three methods of
 // InstancesV2 are views of it.
 type Decision struct {
-	Verdict Verdict
-	Reason  Reason
+	Verdict Verdict // what happens to the node
+	Reason  Reason  // why
 	// Message is for an operator. It names the node and what was looked for, and says
 	// what to do if anything is wrong.
 	Message string
@@ -42,36 +42,36 @@ type Reason string
 
 // The reasons for the verdicts other than [Unknown].
 const (
-	ReasonFound      Reason = "ServerFound"
-	ReasonStopped    Reason = "ServerStopped"
-	ReasonTerminated Reason = "ServerTerminated"
-	ReasonNotFound   Reason = "ServerNotFound"
-	ReasonForeign    Reason = "ForeignProviderID"
-	ReasonExcluded   Reason = "Excluded"
+	ReasonServerFound       Reason = "ServerFound"       // the server exists and is not stopped
+	ReasonServerStopped     Reason = "ServerStopped"     // the server is stopped
+	ReasonServerTerminated  Reason = "ServerTerminated"  // the server is terminated and the kubelet is silent
+	ReasonServerNotFound    Reason = "ServerNotFound"    // the server is missing and every deletion rule is met
+	ReasonForeignProviderID Reason = "ForeignProviderID" // the provider ID is another CCM's
+	ReasonExcluded          Reason = "Excluded"          // the option ExcludeSelector or Exclude matches
 )
 
 // The reasons for [Unknown] when there was no usable answer.
 const (
-	ReasonLookupFailed   Reason = "LookupFailed"
-	ReasonThrottled      Reason = "Throttled"
-	ReasonTimeout        Reason = "Timeout"
-	ReasonMalformed      Reason = "MalformedProviderID"
-	ReasonAmbiguous      Reason = "SeveralServers"
-	ReasonUnmatched      Reason = "Unmatched"
-	ReasonMetadataFailed Reason = "MetadataFailed"
+	ReasonLookupFailed        Reason = "LookupFailed"        // the backend failed or panicked
+	ReasonThrottled           Reason = "Throttled"           // the cloud asked us to slow down
+	ReasonTimeout             Reason = "Timeout"             // the backend did not answer in time
+	ReasonMalformedProviderID Reason = "MalformedProviderID" // the provider ID is ours, and broken
+	ReasonAmbiguousMatch      Reason = "AmbiguousMatch"      // several servers match
+	ReasonUnmatched           Reason = "Unmatched"           // no matcher applies, or the only match is stopped while the kubelet reports
+	ReasonMetadataFailed      Reason = "MetadataFailed"      // the server was found, and its metadata was not usable
 )
 
 // The reasons for [Unknown] when the server is missing or terminated, and the Node is
 // held from deletion.
 const (
-	ReasonReporting   Reason = "KubeletReporting"
-	ReasonDeletionOff Reason = "DeletionOff"
-	ReasonUnclaimed   Reason = "Unclaimed"
-	ReasonTooNew      Reason = "NodeTooNew"
-	ReasonBlind       Reason = "NoWitness"
-	ReasonConfirming  Reason = "ConfirmingAbsence"
-	ReasonNodeChanged Reason = "NodeChanged"
-	ReasonNotSynced   Reason = "NodesNotSynced"
+	ReasonKubeletReporting  Reason = "KubeletReporting"  // the kubelet is alive
+	ReasonDeletionOff       Reason = "DeletionOff"       // the option Deletion.Never is set
+	ReasonUnclaimed         Reason = "Unclaimed"         // the Node may never have been ours
+	ReasonNodeTooNew        Reason = "NodeTooNew"        // the Node is younger than Deletion.MinNodeAge
+	ReasonNoWitness         Reason = "NoWitness"         // no other node's server was found either
+	ReasonConfirmingAbsence Reason = "ConfirmingAbsence" // more misses are needed
+	ReasonNodeChanged       Reason = "NodeChanged"       // the Node was replaced or changed during the check
+	ReasonNodesNotSynced    Reason = "NodesNotSynced"    // the cluster's Nodes are not known yet
 )
 
 func decision(node *v1.Node, verdict Verdict, reason Reason, text string) Decision {
@@ -88,13 +88,13 @@ func failure(node *v1.Node, err error) Decision {
 	case errors.Is(err, context.DeadlineExceeded):
 		reason = ReasonTimeout
 	case errors.As(err, &ambiguous):
-		reason = ReasonAmbiguous
+		reason = ReasonAmbiguousMatch
 	case errors.Is(err, mapper.ErrUnmatched):
 		reason = ReasonUnmatched
 	case errors.Is(err, providerid.ErrForeign):
-		verdict, reason = Unmanaged, ReasonForeign
+		verdict, reason = Unmanaged, ReasonForeignProviderID
 	case errors.Is(err, providerid.ErrMalformed):
-		reason = ReasonMalformed
+		reason = ReasonMalformedProviderID
 	}
 	d := decision(node, verdict, reason, err.Error())
 	d.cause = err

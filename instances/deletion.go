@@ -30,9 +30,9 @@ const checkAccess = "check that the CCM's credentials, project and region are th
 func (d Deletion) vetoes(node *v1.Node, terminated bool, now time.Time) hold {
 	switch oldAt := node.CreationTimestamp.Add(d.MinNodeAge); {
 	case mapper.Reporting(node) && terminated:
-		return hold{reason: ReasonReporting, why: "its kubelet is reporting; if that lasts, check the node's provider ID and kube-controller-manager"}
+		return hold{reason: ReasonKubeletReporting, why: "its kubelet is reporting; if that lasts, check the node's provider ID and kube-controller-manager"}
 	case mapper.Reporting(node):
-		return hold{reason: ReasonReporting, why: "its kubelet is reporting; if that lasts, " + checkAccess + ", and that the server's name or ID and tags fit the node"}
+		return hold{reason: ReasonKubeletReporting, why: "its kubelet is reporting; if that lasts, " + checkAccess + ", and that the server's name or ID and tags fit the node"}
 	case d.Never:
 		return hold{reason: ReasonDeletionOff, why: "the option deletion.never is set; delete the Node by hand if its server is gone"}
 	case !needsHistory(node, terminated):
@@ -40,7 +40,7 @@ func (d Deletion) vetoes(node *v1.Node, terminated bool, now time.Time) hold {
 	case node.Spec.ProviderID == "" && !mapper.Uninitialized(node) && !d.Unclaimed:
 		return hold{reason: ReasonUnclaimed, why: "it has no provider ID and no uninitialized taint, so it may never have been ours; delete it by hand, or set the option deletion.unclaimed"}
 	case d.MinNodeAge > 0 && now.Before(oldAt):
-		return hold{reason: ReasonTooNew, until: oldAt, why: fmt.Sprintf("it is less than %s old, and cloud APIs show new servers late; wait", d.MinNodeAge)}
+		return hold{reason: ReasonNodeTooNew, until: oldAt, why: fmt.Sprintf("it is less than %s old, and cloud APIs show new servers late; wait", d.MinNodeAge)}
 	default:
 		return hold{}
 	}
@@ -73,7 +73,7 @@ type evidence struct {
 func (d Deletion) miss(e evidence, s sight, start, end time.Time) (evidence, hold) {
 	const noWitness = "the backend sees no other node's server either"
 	if s == blind {
-		return evidence{}, hold{reason: ReasonBlind, why: noWitness + "; " + checkAccess}
+		return evidence{}, hold{reason: ReasonNoWitness, why: noWitness + "; " + checkAccess}
 	}
 	if s == blindOrDead {
 		if e.blindSince.IsZero() {
@@ -81,7 +81,7 @@ func (d Deletion) miss(e evidence, s sight, start, end time.Time) (evidence, hol
 		}
 		if until := e.blindSince.Add(d.BlindHold); end.Before(until) {
 			why := fmt.Sprintf("%s; %s, or else wait: the hold ends in %s", noWitness, checkAccess, until.Sub(end).Round(time.Second))
-			return evidence{blindSince: e.blindSince}, hold{reason: ReasonBlind, why: why, until: until}
+			return evidence{blindSince: e.blindSince}, hold{reason: ReasonNoWitness, why: why, until: until}
 		}
 	}
 	if e.misses == 0 || !start.Before(e.lastMiss.Add(d.MissInterval)) {
@@ -89,7 +89,7 @@ func (d Deletion) miss(e evidence, s sight, start, end time.Time) (evidence, hol
 	}
 	if e.misses < d.Misses {
 		why := fmt.Sprintf("that is miss %d of %d, which must be %s apart; wait, or if the server exists, check the cloud API", e.misses, d.Misses, d.MissInterval)
-		return e, hold{reason: ReasonConfirming, why: why, until: e.lastMiss.Add(d.MissInterval)}
+		return e, hold{reason: ReasonConfirmingAbsence, why: why, until: e.lastMiss.Add(d.MissInterval)}
 	}
 	return e, hold{}
 }
@@ -101,7 +101,7 @@ func recheck(asked, current *v1.Node) hold {
 	case current == nil, current.UID != asked.UID, current.Spec.ProviderID != asked.Spec.ProviderID:
 		return hold{reason: ReasonNodeChanged, why: "it was replaced, initialized or deleted during the check; wait for the next one"}
 	case mapper.Reporting(current):
-		return hold{reason: ReasonReporting, why: "its kubelet began to report during the check; wait for the next one"}
+		return hold{reason: ReasonKubeletReporting, why: "its kubelet began to report during the check; wait for the next one"}
 	default:
 		return hold{}
 	}

@@ -39,9 +39,9 @@ func (w *world) sync(factory informers.SharedInformerFactory) {
 }
 
 const (
-	confirming = instances.ReasonConfirming
-	notFound   = instances.ReasonNotFound
-	blind      = instances.ReasonBlind
+	confirming = instances.ReasonConfirmingAbsence
+	notFound   = instances.ReasonServerNotFound
+	blind      = instances.ReasonNoWitness
 )
 
 func TestKubeletRule(t *testing.T) {
@@ -52,7 +52,7 @@ func TestKubeletRule(t *testing.T) {
 		for range 4 {
 			w.after(time.Hour)
 			for _, node := range nodes {
-				w.decides(node, instances.ReasonReporting)
+				w.decides(node, instances.ReasonKubeletReporting)
 			}
 		}
 	})
@@ -79,7 +79,7 @@ func TestDirectReadRule(t *testing.T) {
 		w.build()
 		w.warm()
 		w.cloud.Add(fake.Server{Name: "n"})
-		w.decides(oldNode("n"), instances.ReasonFound)
+		w.decides(oldNode("n"), instances.ReasonServerFound)
 	})
 }
 
@@ -88,7 +88,7 @@ func TestPersistenceRule(t *testing.T) {
 		fault  fake.Fault
 		reason instances.Reason
 	}{
-		"a hit":     {reason: instances.ReasonFound},
+		"a hit":     {reason: instances.ReasonServerFound},
 		"an error":  {fake.Fault{Err: errAPI, For: time.Second}, instances.ReasonLookupFailed},
 		"blindness": {fake.Fault{Blind: true, For: time.Second}, blind},
 	} {
@@ -137,7 +137,7 @@ func TestPersistenceRule(t *testing.T) {
 		go func() { slow <- w.ccm.Decide(w.Context(), node) }()
 		w.after(time.Second)
 		w.cloud.Add(fake.Server{Name: "n"})
-		w.decides(node, instances.ReasonFound)
+		w.decides(node, instances.ReasonServerFound)
 		if d := <-slow; d.Verdict == instances.Gone {
 			w.Errorf("got %+v", d)
 		}
@@ -159,7 +159,7 @@ func TestWitnessRule(t *testing.T) {
 	everyWay(t, "without a lister, witnesses are the nodes asked about lately", func(w *world) {
 		w.build()
 		node := oldNode("n")
-		w.decides(oldNode("up", ready), instances.ReasonReporting)
+		w.decides(oldNode("up", ready), instances.ReasonKubeletReporting)
 		for range 10 {
 			w.decides(node, blind)
 			w.after(time.Minute)
@@ -235,9 +235,9 @@ func TestListerRule(t *testing.T) {
 		w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})
 		w.add(oldNode("n"))
 		factory := w.watch()
-		w.decides(w.Node("n"), instances.ReasonNotSynced, "list and watch")
+		w.decides(w.Node("n"), instances.ReasonNodesNotSynced, "list and watch")
 		w.sync(factory)
-		w.decides(w.Node("n"), instances.ReasonTerminated)
+		w.decides(w.Node("n"), instances.ReasonServerTerminated)
 	})
 	for name, tc := range map[string]struct {
 		change func(*world)
@@ -245,7 +245,7 @@ func TestListerRule(t *testing.T) {
 	}{
 		"is deleted":  {func(w *world) { must(w, w.Delete("n")) }, instances.ReasonNodeChanged},
 		"is replaced": {func(w *world) { must(w, w.Delete("n")); w.add(oldNode("n")) }, instances.ReasonNodeChanged},
-		"reports":     {func(w *world) { must(w, w.UpdateStatus("n", ready)) }, instances.ReasonReporting},
+		"reports":     {func(w *world) { must(w, w.UpdateStatus("n", ready)) }, instances.ReasonKubeletReporting},
 	} {
 		everyWay(t, "the Node "+name+" during the check", func(w *world) {
 			w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})

@@ -49,7 +49,7 @@ func TestCannotSeeIsNotGone(t *testing.T) {
 		w.after(90 * time.Minute)
 		w.kept(nodes...)
 		for _, name := range []string{"a0", "b0", "c0"} {
-			w.decides(w.Node(name), instances.ReasonBlind, "credentials")
+			w.decides(w.Node(name), instances.ReasonNoWitness, "credentials")
 		}
 	})
 	everyWay(t, "20 nodes cut off while the API answers 404 for 10 min", func(w *world) {
@@ -226,7 +226,7 @@ func TestNotOurs(t *testing.T) {
 		w.cloud.ResetCalls()
 		w.after(time.Hour)
 		w.answers(w.initialized("n", "other://abc"), false)
-		w.decides(w.Node("n"), instances.ReasonForeign, "other://abc")
+		w.decides(w.Node("n"), instances.ReasonForeignProviderID, "other://abc")
 		if calls := w.cloud.Calls(); len(calls) > 0 {
 			w.Errorf("requests: %v", calls)
 		}
@@ -243,7 +243,7 @@ func TestNotOurs(t *testing.T) {
 		var err error
 		w.ccm, err = instances.New(w.cloud, ids, w.options)
 		must(w, err)
-		w.decides(oldNode("n", fake.ProviderID("fake://south/1")), instances.ReasonForeign, "south", "north")
+		w.decides(oldNode("n", fake.ProviderID("fake://south/1")), instances.ReasonForeignProviderID, "south", "north")
 	})
 	everyWay(t, "a foreign node has the uninitialized taint", func(w *world) {
 		w.add(newNode("n", fake.ProviderID("other://abc")))
@@ -260,7 +260,7 @@ func TestNames(t *testing.T) {
 		w.start()
 		w.after(time.Hour)
 		w.uninitialized("n1")
-		w.decides(w.Node("n1"), instances.ReasonAmbiguous, "fake://1, fake://2", "rename")
+		w.decides(w.Node("n1"), instances.ReasonAmbiguousMatch, "fake://1, fake://2", "rename")
 	})
 	everyWay(t, "the filter returns near matches", func(w *world) {
 		w.cloud.Add(fake.Server{Name: "node-1"}, fake.Server{Name: "node-10"}, fake.Server{Name: "node-20"})
@@ -284,7 +284,7 @@ func TestNames(t *testing.T) {
 		w.start()
 		w.after(10 * time.Second)
 		w.initialized("w1", "fake://w1.a.example")
-		w.decides(w.Node("w2"), instances.ReasonAmbiguous, "w2.a.example", "w2.b.example")
+		w.decides(w.Node("w2"), instances.ReasonAmbiguousMatch, "w2.a.example", "w2.b.example")
 	})
 }
 
@@ -414,7 +414,7 @@ func TestIDs(t *testing.T) {
 		w.initialized("good", "fake://good")
 		for _, name := range []string{"n0", "n1", "n2"} {
 			w.allThreeFail(w.Node(name))
-			w.decides(w.Node(name), instances.ReasonMalformed, "fake://{id}", "--provider-id")
+			w.decides(w.Node(name), instances.ReasonMalformedProviderID, "fake://{id}", "--provider-id")
 		}
 	})
 	everyWay(t, "the server is gone and a namesake runs", func(w *world) {

@@ -54,11 +54,11 @@ func (h *history) missed(d Decision, why hold, missInterval time.Duration, now t
 	t := h.troubled(now)
 	t.last, t.held, t.gone, t.retryAt = d, why.reason, !why.holds(), t.backoff(now)
 	switch why.reason {
-	case "", ReasonNodeChanged, ReasonNotSynced: // nothing is wrong with the cloud
+	case "", ReasonNodeChanged, ReasonNodesNotSynced: // nothing is wrong with the cloud
 		t.retryAt = time.Time{}
-	case ReasonConfirming:
+	case ReasonConfirmingAbsence:
 		t.retryAt = why.until
-	case ReasonBlind: // each try also pays for witnesses
+	case ReasonNoWitness: // each try also pays for witnesses
 		t.retryAt = now.Add(max(t.retryAt.Sub(now), min(missInterval, maxBackoff)))
 	}
 	if !why.until.IsZero() && why.until.Before(t.retryAt) {
@@ -79,7 +79,7 @@ func (h *history) news(d Decision, v view, powerStateReader bool) (changed bool)
 	if powerStateReader && v != shutdownView && h.fromPowerState && (d.Verdict == Present || d.Verdict == Shutdown) {
 		return changed
 	}
-	changed = changed || d.Reason != cmp.Or(h.reason, ReasonFound)
+	changed = changed || d.Reason != cmp.Or(h.reason, ReasonServerFound)
 	h.reason, h.fromPowerState = d.Reason, v == shutdownView
 	return changed
 }

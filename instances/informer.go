@@ -47,7 +47,7 @@ func (s *nodeSource) unsynced() hold {
 	if s == nil || s.synced() {
 		return hold{}
 	}
-	return hold{reason: ReasonNotSynced, why: "the CCM has not read the cluster's Nodes yet; if that lasts, check that it may list and watch them"}
+	return hold{reason: ReasonNodesNotSynced, why: "the CCM has not read the cluster's Nodes yet; if that lasts, check that it may list and watch them"}
 }
 
 func (s *nodeSource) recheck(node *v1.Node) hold {

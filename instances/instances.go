@@ -19,7 +19,7 @@ import (
 // use, and there is nothing to close.
 type Instances[S any] struct {
 	backend  Backend[S]
-	power    PowerStateReader[S] // or nil
+	power    mapper.PowerStateReader[S] // or nil
 	mapper   *mapper.Mapper[S]
 	options  Options
 	deletion Deletion        // with defaults
@@ -39,12 +39,12 @@ var (
 // bad option, and any optional method with the wrong signature.
 func New[S any](backend Backend[S], ids *providerid.Codec, o Options) (*Instances[S], error) {
 	m, err := mapper.New(backend, ids, o.forMapper())
-	if err := errors.Join(err, o.validateOwn(), mapper.CheckOptional[PowerStateReader[S]](backend)); err != nil {
+	if err := errors.Join(err, o.validateOwn()); err != nil {
 		return nil, fmt.Errorf("invalid backend or options: %w", err)
 	}
 	i := &Instances[S]{backend: backend, mapper: m, options: o, deletion: o.Deletion.withDefaults()}
 	i.sights.life = i.deletion.sightLife()
-	i.power, _ = backend.(PowerStateReader[S])
+	i.power, _ = backend.(mapper.PowerStateReader[S])
 	if selector, _ := labels.Parse(o.ExcludeSelector); !selector.Empty() { // validated above
 		i.selector = selector
 	}

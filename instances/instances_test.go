@@ -195,7 +195,7 @@ func TestOnlyShutdownPaysForThePowerState(t *testing.T) {
 	if diff := cmp.Diff([]string{"true true false false 1", "true true false false 2", "true false false false 3", "true false true false 4"}, answers); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]instances.Reason{instances.ReasonStopped, instances.ReasonFound, instances.ReasonLookupFailed}, changes); diff != "" {
+	if diff := cmp.Diff([]instances.Reason{instances.ReasonServerStopped, instances.ReasonServerFound, instances.ReasonLookupFailed}, changes); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -203,7 +203,7 @@ func TestOnlyShutdownPaysForThePowerState(t *testing.T) {
 func TestAReusedIDCountsAsNotFound(t *testing.T) {
 	a := newAdapter(t, metal{Backend: fake.New(fake.Server{ID: "1", Name: "someone-else"})}, instances.Options{})
 	d := a.Decide(t.Context(), fake.Node("n", fake.ProviderID("fake://1")))
-	if d.Reason != instances.ReasonNotFound || !strings.Contains(d.Message, "replaced") {
+	if d.Reason != instances.ReasonServerNotFound || !strings.Contains(d.Message, "replaced") {
 		t.Errorf("got %+v, want gone because replaced", d)
 	}
 }

@@ -20,22 +20,23 @@ type Options struct {
 	// a CCM.
 	MaxStaleness time.Duration
 
-	// These are passed to the mapper; [mapper.Options] describes them.
-	Timeout           time.Duration
-	RequestsPerSecond float64
-	Matchers          []mapper.Matcher
-	ClusterTags       []string
-	AnyClusterTag     bool
+	// These are passed to the mapper; [mapper.Options] has the details.
+
+	Timeout           time.Duration    // of each backend call; 30 seconds by default
+	RequestsPerSecond float64          // no limit by default
+	Matchers          []mapper.Matcher // for a node without a provider ID; by name by default
+	ClusterTags       []string         // that a server needs to be matched
+	AnyClusterTag     bool             // one of them is enough
 
 	// ExcludeSelector is a label selector for nodes to leave alone.
 	ExcludeSelector string
 	// Exclude, if set, reports whether to leave a node alone. It must not block.
 	Exclude func(*v1.Node) bool
 
-	Deletion  Deletion
-	Topology  topology.Policy
-	Addresses nodeaddr.Policy
-	Hooks     Hooks
+	Deletion  Deletion        // the evidence needed to delete a Node
+	Topology  topology.Policy // from the backend's region and zone to the node's
+	Addresses nodeaddr.Policy // from the backend's addresses to the node's
+	Hooks     Hooks           // for metrics and events
 }
 
 // Deletion tunes the evidence needed before a Node whose server is not found is

@@ -6,8 +6,6 @@ package mapper
 import (
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -57,35 +55,4 @@ func (m *Mapper[S]) Notice(node *v1.Node) {
 // running: do not read what it writes.
 func (m *Mapper[S]) Do(ctx context.Context, op Op, id providerid.ID, call func(context.Context) error) error {
 	return m.gate.send(ctx, op, id.String(), call)
-}
-
-// CheckOptional returns an error if backend has a method with the name of one in the
-// optional interface I, and yet does not implement I. Such a method would silently
-// never be called.
-func CheckOptional[I, B any](backend B) error {
-	want, got := reflect.TypeFor[I](), reflect.TypeOf(backend)
-	if got == nil || want.Kind() != reflect.Interface || got.Implements(want) {
-		return nil
-	}
-	for i := range want.NumMethod() {
-		method := want.Method(i)
-		if _, ok := got.MethodByName(method.Name); ok {
-			return fmt.Errorf("the backend's %s method would never be called; make it %s, or rename it", method.Name, method.Type)
-		}
-		if _, ok := reflect.PointerTo(got).MethodByName(method.Name); ok {
-			return fmt.Errorf("the backend's %s method would never be called, as it has a pointer receiver; pass a pointer to the backend", method.Name)
-		}
-	}
-	return nil
-}
-
-func isNil[T any](value T) bool {
-	switch v := reflect.ValueOf(value); v.Kind() {
-	case reflect.Invalid:
-		return true
-	case reflect.Pointer, reflect.Map:
-		return v.IsNil()
-	default:
-		return false
-	}
 }

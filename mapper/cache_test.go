@@ -35,7 +35,7 @@ func spent(t *testing.T, cloud *fake.Backend, want int) {
 
 func hasState(t *testing.T, m *mapper.Mapper[fake.Server], id string, want mapper.State) {
 	t.Helper()
-	if s, err := m.ByID(t.Context(), fake.IDs.ID(id)); err != nil || s.State != want {
+	if s, err := m.ForID(t.Context(), fake.IDs.ID(id)); err != nil || s.State != want {
 		t.Errorf("server %s is %s (%v), want %s", id, s.State, err, want)
 	}
 }
@@ -157,7 +157,7 @@ func TestMergedLists(t *testing.T) {
 		defer cancel()
 		var group sync.WaitGroup
 		group.Go(func() {
-			if _, err := m.ByID(ctx, fake.IDs.ID("8")); !errors.Is(err, context.DeadlineExceeded) {
+			if _, err := m.ForID(ctx, fake.IDs.ID("8")); !errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("the first caller got %v", err)
 			}
 		})
@@ -241,7 +241,7 @@ func TestPauses(t *testing.T) {
 			for range 60 {
 				time.Sleep(5 * time.Second)
 				for i := range 5 {
-					if _, err := m.ByID(t.Context(), fake.IDs.ID(fmt.Sprint(i))); err == nil {
+					if _, err := m.ForID(t.Context(), fake.IDs.ID(fmt.Sprint(i))); err == nil {
 						t.Fatal("the fault ended")
 					}
 				}

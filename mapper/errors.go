@@ -27,7 +27,7 @@ var (
 
 // AmbiguousError says that several servers match a node. None is chosen.
 type AmbiguousError struct {
-	Matcher Matcher
+	Matcher Matcher         // that found them
 	IDs     []providerid.ID // sorted
 }
 

@@ -34,7 +34,7 @@ func New[S any](source Source[S], ids *providerid.Codec, o Options) (*Mapper[S],
 	if isNil(source) {
 		errs = append(errs, errors.New("the backend is nil; pass your Backend"))
 	} else {
-		errs = append(errs, CheckOptional[ServerLister[S]](source), CheckOptional[ReplacementChecker[S]](source))
+		errs = append(errs, checkOptional[ServerLister[S]](source), checkOptional[ReplacementChecker[S]](source), checkOptional[PowerStateReader[S]](source))
 	}
 	if ids == nil {
 		errs = append(errs, errors.New("the provider ID codec is nil; make one with providerid.Compile"))
@@ -106,8 +106,8 @@ func (m *Mapper[S]) IDForNode(ctx context.Context, node *v1.Node) (providerid.ID
 	return id, nil
 }
 
-// ByID returns a server in any state, tagged or not, or [ErrNotFound].
-func (m *Mapper[S]) ByID(ctx context.Context, id providerid.ID) (Server[S], error) {
+// ForID returns a server in any state, tagged or not, or [ErrNotFound].
+func (m *Mapper[S]) ForID(ctx context.Context, id providerid.ID) (Server[S], error) {
 	if err := id.Err(); err != nil {
 		return Server[S]{}, err
 	}

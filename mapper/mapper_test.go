@@ -54,7 +54,7 @@ func outcome(s mapper.Server[fake.Server], err error) string {
 
 func expect(t *testing.T, m *mapper.Mapper[fake.Server], id, want string) {
 	t.Helper()
-	if s, err := m.ByID(t.Context(), fake.IDs.ID(id)); outcome(s, err) != want {
+	if s, err := m.ForID(t.Context(), fake.IDs.ID(id)); outcome(s, err) != want {
 		t.Fatalf("ByID(%s) = %s (%v), want %s", id, outcome(s, err), err, want)
 	}
 }

@@ -28,8 +28,8 @@ const (
 
 // Request describes a finished backend call, for [Options.OnRequest].
 type Request struct {
-	Op       Op
-	Duration time.Duration
+	Op       Op            // the kind of call
+	Duration time.Duration // until its answer or its deadline
 	// Err is nil, or wraps [ErrNotFound], [ErrThrottled], [context.DeadlineExceeded]
 	// or another failure.
 	Err error

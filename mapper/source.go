@@ -54,6 +54,14 @@ type ReplacementChecker[S any] interface {
 	Replaced(node *v1.Node, server S) bool
 }
 
+// PowerStateReader is an optional interface of a [Source] whose cloud needs a request of
+// its own to tell whether a server is on. Only InstanceShutdown pays for it.
+type PowerStateReader[S any] interface {
+	// PowerState returns the server's state. Only [StateStopped] has an effect: the Node
+	// gets the shutdown taint.
+	PowerState(ctx context.Context, server S) (State, error)
+}
+
 // Query is a look-up by name.
 type Query struct {
 	// Name is literal text: escape it for the API's filter.
@@ -71,12 +79,12 @@ type ListOptions struct {
 
 // Identity is what a node can match a server by. Only ID is required.
 type Identity struct {
-	ID         providerid.ID
-	Name       string
-	Aliases    []string
-	Tags       map[string]string
-	SystemUUID string
-	IPs        []netip.Addr
+	ID         providerid.ID     // from [providerid.Codec.ID]
+	Name       string            // for [ByName] and [ByShortName]
+	Aliases    []string          // other names, such as a DNS name
+	Tags       map[string]string // for [Options.ClusterTags] and node groups
+	SystemUUID string            // for [BySystemUUID]
+	IPs        []netip.Addr      // for [ByIP]
 }
 
 // SplitTags turns a cloud's plain string tags into [Identity.Tags], cutting each at
@@ -101,7 +109,7 @@ type Server[S any] struct {
 	// Raw is the source's own value.
 	Raw S
 	Identity
-	State State
+	State State // as the source says
 }
 
 // State is a server's place in its life cycle. Later releases may add states.

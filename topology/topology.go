@@ -15,7 +15,7 @@ import (
 
 // Location is where a server runs. Either field may be empty.
 type Location struct {
-	Region, Zone string
+	Region, Zone string // such as a metro and a facility
 }
 
 // Rule derives a region from a zone.

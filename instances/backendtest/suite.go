@@ -111,7 +111,7 @@ func (s *suite[S]) await(id providerid.ID, want mapper.State) error {
 
 func (s *suite[S]) state(server S) (mapper.State, error) {
 	state := s.backend.State(server)
-	if power, ok := s.backend.(instances.PowerStateReader[S]); ok && !state.Ending() && state != mapper.StateStopped {
+	if power, ok := s.backend.(mapper.PowerStateReader[S]); ok && !state.Ending() && state != mapper.StateStopped {
 		return guarded(callLimit, func() (mapper.State, error) { return power.PowerState(s.ctx, server) })
 	}
 	return state, nil

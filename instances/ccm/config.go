@@ -31,14 +31,15 @@ func Decode[T any](file string, data []byte) (T, error) { return strict.One[T](f
 // data. A CCM with a config file of its own can give it a field of this type, and read
 // that with [Decode]. An absent key means the default, and zero turns a default off.
 type Config struct {
-	MaxStaleness      *time.Duration   `json:"maxStaleness"`
-	Timeout           *time.Duration   `json:"timeout"`
-	RequestsPerSecond float64          `json:"requestsPerSecond"`
-	Matchers          []mapper.Matcher `json:"matchers"`
-	ClusterTags       []string         `json:"clusterTags"`
-	AnyClusterTag     bool             `json:"anyClusterTag"`
-	ExcludeSelector   string           `json:"excludeSelector"`
-	Deletion          struct {
+	MaxStaleness      *time.Duration   `json:"maxStaleness"`      // 30s if absent
+	Timeout           *time.Duration   `json:"timeout"`           // of each backend call
+	RequestsPerSecond float64          `json:"requestsPerSecond"` // no limit if absent
+	Matchers          []mapper.Matcher `json:"matchers"`          // [name] if absent
+	ClusterTags       []string         `json:"clusterTags"`       // each "key" or "key=value"
+	AnyClusterTag     bool             `json:"anyClusterTag"`     // one of them is enough
+	ExcludeSelector   string           `json:"excludeSelector"`   // as for kubectl -l
+	// Deletion is [instances.Deletion].
+	Deletion struct {
 		Never        bool           `json:"never"`
 		MinNodeAge   *time.Duration `json:"minNodeAge"`
 		Misses       *uint16        `json:"misses"`
@@ -47,11 +48,13 @@ type Config struct {
 		BlindHold    *time.Duration `json:"blindHold"`
 		Unclaimed    bool           `json:"unclaimed"`
 	} `json:"deletion"`
+	// Topology is [topology.Policy].
 	Topology struct {
 		RegionFromZone topology.Rule     `json:"regionFromZone"`
 		Regions        map[string]string `json:"regions"`
 		Zones          map[string]string `json:"zones"`
 	} `json:"topology"`
+	// Addresses is [nodeaddr.Policy].
 	Addresses struct {
 		Families []v1.IPFamily  `json:"families"`
 		Include  []netip.Prefix `json:"include"`

@@ -22,6 +22,7 @@ const NoMax = math.MaxInt
 
 // Group is a set of servers that are scaled together.
 type Group struct {
+	// Name is the value of its servers' [Layout.Tag], unless it lists its Servers.
 	Name string
 	// Role is free text, which any number of groups may share. The servers of the role
 	// "bastion", in any letter case, need no Node.
@@ -59,6 +60,7 @@ func (g Group) needsNodes() bool { return !strings.EqualFold(g.Role, "bastion") 
 
 // Layout is what a cluster should look like.
 type Layout struct {
+	// Groups are declared or discovered.
 	Groups []Group
 	// Tag is the key of the server tag whose value is the name of a group, exactly.
 	Tag string

@@ -13,7 +13,7 @@ import (
 // Member is a server and its place in a layout.
 type Member struct {
 	mapper.Identity
-	State mapper.State
+	State mapper.State // of the server
 	// Group is the name of the server's group, declared or not, or "" for none.
 	Group string
 	// Detached says that the server has the [Layout.DetachedTag].

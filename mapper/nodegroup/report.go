@@ -9,11 +9,10 @@ import (
 // Report is the result of [Validate]. Its lists are sorted, and never nil. Its JSON is that of
 // a CCM's validate command.
 type Report struct {
-	Groups []GroupStatus `json:"groups"`
-	Nodes  []NodeStatus  `json:"nodes"`
-	// Failures make the cluster unhealthy. Warnings do not.
-	Failures []Finding `json:"failures"`
-	Warnings []Finding `json:"warnings"`
+	Groups   []GroupStatus `json:"groups"`   // the layout's
+	Nodes    []NodeStatus  `json:"nodes"`    // all, ours or not
+	Failures []Finding     `json:"failures"` // make the cluster unhealthy
+	Warnings []Finding     `json:"warnings"` // do not
 }
 
 // Healthy reports whether nothing failed.
@@ -21,12 +20,11 @@ func (r Report) Healthy() bool { return len(r.Failures) == 0 }
 
 // GroupStatus is a group as declared, and as it is.
 type GroupStatus struct {
-	Name string `json:"name"`
-	Role string `json:"role"`
-	Min  int    `json:"min"`
-	// Max is nil for [NoMax].
-	Max    *int `json:"max"`
-	Target int  `json:"target"`
+	Name   string `json:"name"`   // as in the [Group]
+	Role   string `json:"role"`   // as in the Group
+	Min    int    `json:"min"`    // as in the Group
+	Max    *int   `json:"max"`    // nil for [NoMax]
+	Target int    `json:"target"` // as in the Group
 	// Members leaves out detached, terminating and terminated servers.
 	Members int `json:"members"`
 	// Ready counts the members that have a ready Node.
@@ -35,16 +33,17 @@ type GroupStatus struct {
 
 // NodeStatus is a Node and its server. What is not known is empty.
 type NodeStatus struct {
-	Name       string `json:"name"`
-	Group      string `json:"group"`
-	Role       string `json:"role"`
-	ProviderID string `json:"providerID"`
+	Name       string `json:"name"`       // of the Node
+	Group      string `json:"group"`      // of its server
+	Role       string `json:"role"`       // of that group
+	ProviderID string `json:"providerID"` // its own, or else that of the server that it matches
 	// Ready says that Ready is True, and NetworkUnavailable is not.
 	Ready bool `json:"ready"`
 }
 
 // Finding is a failure or a warning.
 type Finding struct {
+	// Kind is what the finding is about.
 	Kind Kind `json:"kind"`
 	// Name is a group's name, a server's provider ID, or a Node's name.
 	Name string `json:"name"`

@@ -19,6 +19,7 @@ const (
 
 // Spec selects groups. Its items must all hold; of several specs, one is enough.
 type Spec struct {
+	// Source is the spec's prefix.
 	Source Source
 	// Namespace and ClusterName, if set, narrow a spec for Cluster API.
 	Namespace, ClusterName string
