@@ -118,8 +118,7 @@ func (i *Instances[S]) absent(ctx context.Context, node *v1.Node, finding string
 	if !why.holds() {
 		why = source.unsynced()
 	}
-	vetoed := why.holds()
-	counts := !vetoed && needsHistory(node, terminated)
+	counts := !why.holds() && needsHistory(node, terminated)
 	var s sight
 	if counts {
 		s = i.witness(ctx, node)
@@ -128,8 +127,6 @@ func (i *Instances[S]) absent(ctx context.Context, node *v1.Node, finding string
 	i.nodes.update(node, now, func(h *history) {
 		t := h.troubled(now)
 		switch {
-		case vetoed:
-			t.evidence = evidence{}
 		case counts && start.Before(h.cleared): // a concurrent hit or error is newer than this miss
 			why = hold{reason: ReasonConfirmingAbsence, why: "a later read disagrees; wait for the next check"}
 		case counts:

@@ -61,7 +61,7 @@ const (
 	blindOrDead              // none was found and none reports: they may all be gone
 )
 
-// evidence is the history of a missing server. A hit, an error or a veto clears it.
+// evidence is the history of a missing server. A hit, an error or a kubelet's report clears it.
 type evidence struct {
 	misses     int
 	lastMiss   time.Time

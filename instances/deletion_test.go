@@ -105,6 +105,14 @@ func TestPersistenceRule(t *testing.T) {
 			w.steps(node, confirming, confirming, notFound)
 		})
 	}
+	everyWay(t, "blindness starts the count again when the witnesses are silent too", func(w *world) {
+		w.fleet("off", 1, "")
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+		w.steps(w.Node("n"), confirming, confirming)
+		w.cloud.Inject(fake.Fault{Blind: true, For: time.Second})
+		w.steps(w.Node("n"), blind, confirming, confirming, notFound)
+	})
 	everyWay(t, "a report from the kubelet starts the count again", func(w *world) {
 		w.add(oldNode("n"))
 		w.sync(w.watch())
@@ -219,6 +227,16 @@ func TestWitnessRule(t *testing.T) {
 }
 
 func TestListerRule(t *testing.T) {
+	everyWay(t, "a miss by name does not count against a Node that has got its provider ID since", func(w *world) {
+		w.options.Deletion.Misses = 1
+		w.cloud.Add(fake.Server{ID: "1", Name: "renamed"})
+		w.add(oldNode("n", fake.ProviderID("fake://1")))
+		w.sync(w.watch())
+		asked := w.Node("n")
+		asked.Spec.ProviderID = ""
+		fake.Uninitialized()(asked)
+		w.decides(asked, instances.ReasonNodeChanged)
+	})
 	everyWay(t, "a Node that is replaced during its initialization does not pass its server on", func(w *world) {
 		w.cloud.Add(fake.Server{ID: "old", Name: "n"})
 		w.start()

@@ -21,10 +21,9 @@ type cache[S any] struct {
 	nextAging time.Time // a burst of questions pays for aging once
 	floor     tick      // everything that began earlier is invalid
 
-	list        *listing[S]     // nil once stale
-	listEnd     time.Time       // a list is fresh from its end, or a slow one would never be
-	overtaken   map[string]bool // servers read or invalidated since the list began
-	invalidated tick            // the last invalidation of any kind
+	list        *listing[S] // nil once stale
+	listEnd     time.Time   // a list is fresh from its end, or a slow one would never be
+	invalidated tick        // the last invalidation of any kind
 
 	// For the planner.
 	demand     [len(demandWindow)]recent[string, struct{}]
@@ -68,7 +67,8 @@ func (c *cache[S]) lock() time.Time {
 	c.mu.Lock()
 	now := time.Now()
 	if now.After(c.nextAging) {
-		if c.underWay == 0 { // else listEnded needs every read since the list began
+		// A read that overtakes a list must outlive it, and a list is fresh from its end.
+		if c.underWay == 0 {
 			c.reads.age(now)
 		}
 		c.nodes.age(now)
@@ -79,7 +79,7 @@ func (c *cache[S]) lock() time.Time {
 		c.nextAging = now.Add(time.Millisecond)
 	}
 	if c.list != nil && !c.fresh(now, c.listEnd) {
-		c.list, c.overtaken = nil, nil
+		c.list = nil
 	}
 	return now
 }
@@ -111,7 +111,7 @@ func (c *cache[S]) server(key string, after tick) *Server[S] {
 
 func (c *cache[S]) newest(now time.Time, key string, after tick) *Server[S] {
 	r, read := c.reads.get(key)
-	if list := c.usableList(after); list != nil && !c.overtaken[key] && r.began <= list.began {
+	if list := c.usableList(after); list != nil && r.began <= list.began {
 		if server := list.byKey[key]; server != nil {
 			return server
 		}
@@ -226,16 +226,8 @@ func (c *cache[S]) listEnded(list *listing[S], failed bool) {
 	if c.underWay = 0; failed {
 		c.listFailed = now
 	}
-	defer c.reads.resume(now)
-	if list == nil {
-		return
-	}
-	c.list, c.listEnd, c.pages, c.overtaken = list, now, list.pages, map[string]bool{}
-	// A slow list stays fresh for longer than the reads that overtook it.
-	for key := range list.byKey {
-		if r, _ := c.reads.get(key); r.began > list.began {
-			c.overtaken[key] = true
-		}
+	if c.reads.resume(now); list != nil {
+		c.list, c.listEnd, c.pages = list, now, list.pages
 	}
 }
 

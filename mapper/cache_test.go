@@ -102,7 +102,9 @@ func TestCache(t *testing.T) {
 		time.Sleep(time.Second)
 		cloud.Remove("0")
 		expect(t, m, "0", "not found")
-		time.Sleep(150 * time.Second) // the list ended 26 s ago
+		time.Sleep(100 * time.Second)
+		expect(t, m, "none", "not found") // any question lets the cache forget
+		time.Sleep(50 * time.Second)      // the list ended 26 s ago
 		cloud.ResetCalls()
 		expect(t, m, "1", "1")
 		spent(t, cloud, 0)
@@ -117,6 +119,14 @@ func TestCache(t *testing.T) {
 			cloud.Replace(fmt.Sprint(i+1), fake.Server{ID: id})
 			if s, err := m.ForNode(t.Context(), node); outcome(s, err) != id {
 				t.Errorf("node %d got %s, want %s", i, outcome(s, err), id)
+			}
+		}
+	})
+	virtually(t, "nodes without a UID never wait for a list", func(t *testing.T) {
+		m, start := newMapper(t, numbered(40), cached), time.Now()
+		for i := range 40 {
+			if _, err := m.ForNode(t.Context(), fake.Node(fmt.Sprint(i))); err != nil || time.Since(start) > 0 {
+				t.Fatalf("node %d: %v after %s", i, err, time.Since(start))
 			}
 		}
 	})

@@ -132,7 +132,7 @@ func advice(err error) string {
 	case errors.Is(err, context.DeadlineExceeded):
 		return "; check the cloud API and the network to it, or raise the option timeout"
 	default:
-		return "; check the cloud API's health and the CCM's credentials"
+		return "; if that names no fix, check the cloud API and the CCM's credentials"
 	}
 }
 

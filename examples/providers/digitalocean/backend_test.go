@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/digitalocean/godo"
+
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"

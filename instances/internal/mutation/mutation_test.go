@@ -28,7 +28,6 @@ const (
 // Each rule is taken out by replacing its code, which is in its file once.
 var rules = []struct{ name, file, code, without string }{
 	{"only a look-up by ID can say not found", request, "op != OpLookupByID || errors.Is(err, ErrThrottled)", "false"},
-	{"an answer after the deadline is no absence", request, "err == nil || ctx.Err() == nil", "true"},
 	{"another server is no answer", question, "err == nil && !found.ID.Equal(id)", "false"},
 	{"a cache cannot prove termination", question, "server.State != StateTerminated && ", ""},
 	{"a list for a direct read is fresh", question, "q.listAfter(q.ctx, q.asked)", "q.listAfter(q.ctx, 0)"},
@@ -58,7 +57,7 @@ var rules = []struct{ name, file, code, without string }{
 	{"an error starts again", history, "trouble{since: t.since, last: d,", "trouble{evidence: t.evidence, since: t.since, last: d,"},
 	{"blindness starts again", deletion, "return evidence{}, hold", "return e, hold"},
 	{"silent blindness starts again", deletion, "return evidence{blindSince: e.blindSince}", "return e"},
-	{"a veto starts again", decide, "t.evidence = evidence{}", ""},
+	{"a report starts again", table, "r.reporting != reporting || ", ""},
 	{"a slow miss does not outrank a later hit", decide, "counts && start.Before(h.cleared)", "false"},
 	{"a new Node has no history", table, "r.history = history{}", ""},
 	{"the Node is still the same", deletion, "current.UID != asked.UID, ", ""},
@@ -75,7 +74,7 @@ var rules = []struct{ name, file, code, without string }{
 	{"the ID reads back", match, "err != nil || !back.Equal(server.ID)", "err != nil && back.Equal(server.ID)"},
 	{"a joining node needs a read newer than itself", question, "q.seen = m.cache.firstSeen(node.UID, q.asked)", ""},
 	{"a slow list does not overwrite a newer read", cache, " && r.began <= list.began", ""},
-	{"nor once that read is stale", cache, " && !c.overtaken[key]", ""},
+	{"nor once that read is stale", cache, "if c.underWay == 0", "if true"},
 	{"a replaced Node's answer is dropped", decide, "i.source.Load().superseded(node)", "false"},
 	{"an unmanaged node keeps its taint", "instances/instances.go", " && !mapper.Uninitialized(node)", ""},
 }

@@ -38,12 +38,23 @@ func parse(data []byte) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s; the file is not valid YAML or JSON: check that it is complete, and its indentation (spaces, not tabs) and quotes", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("%s; the file is not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(data))
 		}
 		if root := document.Content[0]; !isNull(root) {
 			documents = append(documents, root)
 		}
 	}
+}
+
+// likelyCause names what pasting from a web page leaves behind, which the parser's message does not.
+func likelyCause(data []byte) string {
+	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
+		return fmt.Sprintf("line %d has a no-break space; replace it with a plain one", 1+bytes.Count(before, []byte("\n")))
+	}
+	if bytes.HasPrefix(data, []byte("```")) {
+		return "remove the lines with ``` around it"
+	}
+	return "check that it is complete, and its indentation (spaces, not tabs) and quotes"
 }
 
 func toUTF8(data []byte) ([]byte, error) {

@@ -1,0 +1,121 @@
+package docs_test
+
+// The code of the guides, over the backend in acme_test.go.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/record"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/instancekit/instancekit/docs/internal/acme"
+	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/fake/fakecluster"
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/instances/backendtest"
+	"github.com/instancekit/instancekit/instances/ccm"
+	"github.com/instancekit/instancekit/instances/observe"
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/providerid"
+)
+
+func (b backend) List(ctx context.Context, o mapper.ListOptions) (page []*acme.VM, next string, err error) {
+	return b.api.Page(ctx, o.Token)
+}
+
+func TestConformance(t *testing.T) {
+	api := acme.NewClient("token") // of a mock, or of a real account
+	backendtest.Run(t, backend{api}, ids, backendtest.Harness{
+		Create: func(_ context.Context, name string) (providerid.ID, error) { return ids.ID(api.Create(name)), nil },
+		Delete: func(_ context.Context, id providerid.ID) error { return api.Delete(id.Value()) },
+		Stop:   func(_ context.Context, id providerid.ID) error { return api.SetPower(id.Value(), "off") },
+		Start:  func(_ context.Context, id providerid.ID) error { return api.SetPower(id.Value(), "on") },
+		Break: func(status int) (restore func()) {
+			api.FailWith(status)
+			return func() { api.FailWith(0) }
+		},
+		MissingID:    ids.ID("vm-0000"),
+		PageSize:     2,
+		Capabilities: instances.Capabilities{ServerLister: true},
+	})
+}
+
+func TestANodeIsInitialized(t *testing.T) {
+	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, cluster *fakecluster.Cluster) {
+		api := acme.NewClient("token")
+		id := api.Create("worker-1")
+		adapter, err := NewInstancesV2(api)
+		if err := errors.Join(err, cluster.Start(adapter), cluster.Add(fake.Node("worker-1", fake.Uninitialized()))); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute) // on a virtual clock
+		if got := cluster.Node("worker-1").Spec.ProviderID; got != "acme://"+id {
+			t.Errorf("the provider ID is %q", got)
+		}
+	})
+}
+
+type config struct {
+	Token string `json:"token" env:"ACME_TOKEN" required:"true"`
+}
+
+var provider = ccm.Provider[config, *acme.VM]{
+	Name: "acme",
+	New: func(_ context.Context, s ccm.Setup[config]) (*instances.Instances[*acme.VM], error) {
+		return instances.New(backend{acme.NewClient(s.Config.Token)}, ids, s.Options)
+	},
+}
+
+func TestTheGuidesCCMHasItsCommands(t *testing.T) {
+	if command, err := provider.Command(); err != nil || len(command.Commands()) != 2 {
+		t.Errorf("got %v, %v", command, err)
+	}
+}
+
+type cloud struct {
+	instances *instances.Instances[*acme.VM]
+}
+
+func newCloud(api *acme.Client, recorder record.EventRecorder) (*cloud, error) {
+	adapter, err := instances.New(backend{api}, ids, instances.Options{
+		MaxStaleness: 30 * time.Second,
+		Hooks:        observe.WithEvents(observe.WithMetrics(instances.Hooks{}), recorder), // optional
+	})
+	return &cloud{instances: adapter}, err
+}
+
+func (c *cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return c.instances, true }
+
+func (c *cloud) SetInformers(factory informers.SharedInformerFactory) {
+	c.instances.SetInformers(factory)
+}
+
+func (c *cloud) targets(ctx context.Context, nodes []*v1.Node) (ips []string, err error) {
+	servers, errs := c.instances.Mapper().ForNodes(ctx, nodes)
+	for i, server := range servers {
+		if errs[i] == nil {
+			ips = append(ips, server.Raw.IP)
+		}
+	}
+	return ips, errors.Join(errs...)
+}
+
+func TestAnExistingCCMSharesTheMapper(t *testing.T) {
+	api := acme.NewClient("token")
+	api.Create("worker-1")
+	c, err := newCloud(api, record.NewFakeRecorder(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var _ cloudprovider.InformerUser = c
+	ips, err := c.targets(t.Context(), []*v1.Node{fake.Node("absent"), fake.Node("worker-1")})
+	if adapter, _ := c.InstancesV2(); adapter == nil || fmt.Sprint(ips) != "[192.0.2.1]" || !errors.Is(err, mapper.ErrNotFound) {
+		t.Errorf("got %v, %v", ips, err)
+	}
+}
