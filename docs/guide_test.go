@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -22,6 +24,7 @@ import (
 	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/instances/observe"
 	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/mapper/restapi"
 	"github.com/instancekit/instancekit/providerid"
 )
 
@@ -57,6 +60,27 @@ func TestANodeIsInitialized(t *testing.T) {
 		time.Sleep(time.Minute) // on a virtual clock
 		if got := cluster.Node("worker-1").Spec.ProviderID; got != "acme://"+id {
 			t.Errorf("the provider ID is %q", got)
+		}
+	})
+}
+
+type inMemory struct{ http.Handler }
+
+func (m inMemory) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply := httptest.NewRecorder()
+	m.ServeHTTP(reply, r)
+	return reply.Result(), nil
+}
+
+func TestHTTPOnTheVirtualClock(t *testing.T) {
+	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, _ *fakecluster.Cluster) {
+		slow := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(time.Hour)
+			fmt.Fprint(w, 7)
+		})
+		api := restapi.Client{Endpoint: "http://127.0.0.1", Token: "token", Transport: inMemory{slow}}
+		if got, err := restapi.Get[int](t.Context(), api, nil, "n"); got != 7 {
+			t.Errorf("got %d, %v", got, err)
 		}
 	})
 }

@@ -53,8 +53,8 @@ var adaptProcess = sync.OnceFunc(func() {
 	utilruntime.ErrorHandlers = utilruntime.ErrorHandlers[:min(len(utilruntime.ErrorHandlers), 1)]
 })
 
-// New returns a cluster without Nodes, whose controllers are not running. A test uses
-// [Test] instead.
+// New returns a cluster without Nodes, whose controllers are not running. It is for real
+// time; most tests use [Test] instead.
 func New(o Options) *Cluster {
 	adaptProcess()
 	return &Cluster{options: o, api: newAPIServer()}
@@ -62,6 +62,9 @@ func New(o Options) *Cluster {
 
 // Test runs f with a new cluster on a virtual clock, where time.Sleep(time.Hour) takes a
 // moment. It stops the controllers afterwards.
+//
+// The clock stands still while a goroutine waits on a socket, so an httptest.Server hangs
+// the test. Give the backend's HTTP client a transport that calls the handler directly.
 func Test(t *testing.T, o Options, f func(*testing.T, *Cluster)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {

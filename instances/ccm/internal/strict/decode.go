@@ -27,7 +27,7 @@ func One[T any](file string, data []byte) (T, error) {
 	if len(documents) > 1 {
 		return value, fmt.Errorf("%s:%d: a second document starts here; remove the --- and merge the two", file, documents[1].Line)
 	}
-	documents = append(documents, &yaml.Node{Kind: yaml.MappingNode, Line: 1}) // for an empty file
+	documents = append(documents, &yaml.Node{Kind: yaml.MappingNode}) // for an empty file
 	d := newDecoder(file, data)
 	d.decode(documents[0], reflect.ValueOf(&value).Elem(), "")
 	return value, errors.Join(d.errs...)
@@ -64,8 +64,12 @@ func (d *decoder) fail(n *yaml.Node, path, problem string) {
 	if path != "" {
 		problem = path + ": " + problem
 	}
+	place := d.file
+	if n.Line > 0 { // an empty file has no lines
+		place = fmt.Sprintf("%s:%d", d.file, n.Line)
+	}
 	if len(d.errs) < maxErrors {
-		d.errs = append(d.errs, fmt.Errorf("%s:%d: %s", d.file, n.Line, problem))
+		d.errs = append(d.errs, fmt.Errorf("%s: %s", place, problem))
 	}
 }
 
