@@ -126,7 +126,7 @@ func TestBadFilesNameTheLineTheKeyAndTheFix(t *testing.T) {
 		bomb += fmt.Sprintf("  - &a%d {<<: [*a%d, *a%[2]d]}\n", i+1, i)
 	}
 	for data, want := range map[string]string{
-		"":                               "f:1: id: it is missing or empty; add it",
+		"":                               "f: id: it is missing or empty; add it",
 		"idd: a":                         `f:1: unknown key "idd"; the keys here are Items, auth, bad, count, id,`,
 		"{\"id\": \"a\",\n\"x\": 1}":     `f:2: unknown key "x"`,
 		"id: a\nID: b":                   `f:2: the key "ID" is on line 1 too`,
