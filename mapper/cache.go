@@ -232,18 +232,25 @@ func (c *cache[S]) listEnded(list *listing[S], failed bool) {
 }
 
 // count notes that a loop asked about a subject, unless the subject is missing: absence
-// needs a direct read, so no list saves that one. It stops once the count can no longer
-// change the plan.
+// needs a direct read, so no list saves that one.
 func (c *cache[S]) count(l loop, subject string) (missing bool) {
 	c.mu.Lock() // not c.lock: the look-up just before has read the clock
 	defer c.mu.Unlock()
 	if _, missing = c.missing.get(subject); missing {
 		return true
 	}
+	c.addDemand(l, subject)
+	if l == pollLoop { // the sweep asks about every node, so it will ask about this one
+		c.addDemand(sweepLoop, subject)
+	}
+	return false
+}
+
+// addDemand stops once the count can no longer change the plan.
+func (c *cache[S]) addDemand(l loop, subject string) {
 	if demand := &c.demand[l]; len(demand.young) <= breakEven(l, c.pages) {
 		demand.put(subject, struct{}{})
 	}
-	return false
 }
 
 // setMissing notes what a direct read showed of a subject.

@@ -141,6 +141,17 @@ func TestCache(t *testing.T) {
 			t.Errorf("%v after %d requests", err, len(cloud.Calls()))
 		}
 	})
+	virtually(t, "two loops do not each pay for the direct reads before a list", func(t *testing.T) {
+		cloud := numbered(40)
+		m := newMapper(t, cloud, cached)
+		for i := range 40 {
+			node := fake.Node(fmt.Sprint(i), fake.ProviderID(fmt.Sprint("fake://", i)))
+			if _, err := m.Find(t.Context(), node, []mapper.Purpose{mapper.Sweep, mapper.Poll}[i%2]); err != nil {
+				t.Fatal(err)
+			}
+		}
+		spent(t, cloud, 8+1)
+	})
 	virtually(t, "after a failed list, reads are direct for 30 s", func(t *testing.T) {
 		cloud := numbered(40)
 		cloud.Inject(fake.Fault{Op: mapper.OpList, Err: errAPI, Times: 1})
