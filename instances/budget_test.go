@@ -167,7 +167,7 @@ func joins(n int, over time.Duration) func(*world) []measure {
 			w.add(newNode(name))
 			// A kubelet turns Ready once its network is up.
 			time.AfterFunc(20*time.Second, func() { _ = w.UpdateStatus(name, ready) })
-			time.Sleep(over / time.Duration(n))
+			time.Sleep(over / time.Duration(n+1)) // an odd step, so that no join ties with a timer
 		}
 		w.after(25 * time.Second)
 		for name := range joined {

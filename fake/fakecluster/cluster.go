@@ -2,7 +2,8 @@
 // process, around any InstancesV2.
 //
 // Nodes live in a fake clientset, and are stamped and validated as an API server would.
-// There are no kubelets and no kube-controller-manager: a test sets Ready itself.
+// There are no kubelets and no kube-controller-manager: a test sets Ready itself. The
+// controllers visit Nodes in an arbitrary order that is the same in every run.
 //
 // The first cluster changes two process-wide settings. It raises
 // watch.DefaultChanSize, and drops the rate limiter from utilruntime.ErrorHandlers,
@@ -44,8 +45,8 @@ type Cluster struct {
 	options Options
 	api     *apiServer
 
-	mu   sync.Mutex
-	stop func() // or nil
+	busy chan struct{} // guards stop
+	stop func()        // or nil
 }
 
 var adaptProcess = sync.OnceFunc(func() {
@@ -57,7 +58,7 @@ var adaptProcess = sync.OnceFunc(func() {
 // time; most tests use [Test] instead.
 func New(o Options) *Cluster {
 	adaptProcess()
-	return &Cluster{options: o, api: newAPIServer()}
+	return &Cluster{options: o, api: newAPIServer(), busy: make(chan struct{}, 1)}
 }
 
 // Test runs f with a new cluster on a virtual clock, where time.Sleep(time.Hour) takes a

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,6 +69,45 @@ func TestControllersFollowTheOptionsAndStop(t *testing.T) {
 		time.Sleep(time.Hour)
 		if c.Node("a") == nil {
 			t.Error("a stopped CCM deleted a Node")
+		}
+	})
+}
+
+func TestRunsRepeat(t *testing.T) {
+	run := func() (calls []fake.Call) {
+		fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, c *fakecluster.Cluster) {
+			cloud := fake.New()
+			cloud.Inject(fake.Fault{Latency: 20 * time.Millisecond})
+			for i := range 30 {
+				name := fmt.Sprint("n", i)
+				cloud.Add(fake.Server{Name: name})
+				must(t, c.Add(fake.Node(name, fake.ProviderID("fake://"+name))))
+			}
+			adapter, err := instances.New(cloud, fake.IDs, instances.Options{})
+			must(t, err)
+			must(t, c.Start(adapter))
+			time.Sleep(time.Minute)
+			calls = cloud.Calls()
+		})
+		return calls
+	}
+	first := run()
+	if diff := cmp.Diff(first, run()); diff != "" || len(first) < 90 {
+		t.Errorf("%d calls, and the second run differs by:\n%s", len(first), diff)
+	}
+}
+
+func TestStopWaitsForStart(t *testing.T) {
+	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, c *fakecluster.Cluster) {
+		adapter, err := instances.New(fake.New(fake.Server{Name: "n"}), fake.IDs, instances.Options{})
+		must(t, err)
+		time.AfterFunc(time.Microsecond, c.Stop)
+		must(t, c.Start(adapter))
+		time.Sleep(time.Second)
+		must(t, c.Add(fake.Node("n", fake.Uninitialized())))
+		time.Sleep(time.Minute)
+		if id := c.Node("n").Spec.ProviderID; id != "" {
+			t.Errorf("a stopped CCM set the provider ID %s", id)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -27,12 +28,12 @@ func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 	if instances == nil {
 		return errors.New("the InstancesV2 is nil; pass the adapter to run the controllers around")
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.lock()()
 	c.halt()
 
 	// A resync period of 0 hangs on a virtual clock.
 	factory := informers.NewSharedInformerFactory(c.api.client, 12*time.Hour)
+	factory.InformerFor(&v1.Node{}, newSeededInformer)
 	completed, err := c.config(factory)
 	if err != nil {
 		return err
@@ -40,7 +41,6 @@ func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 	if user, ok := instances.(cloudprovider.InformerUser); ok {
 		user.SetInformers(factory)
 	}
-	factory.Core().V1().Nodes().Informer()
 
 	ctx, cancel := context.WithCancel(context.Background())
 	c.stop = func() {
@@ -58,6 +58,9 @@ func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 	initializers := app.ConstructControllerInitializers(app.DefaultInitFuncConstructors, completed, cloud{instances})
 	shared := controllerapp.ControllerContext{ControllerManagerMetrics: controllermetrics.NewControllerManagerMetrics("fakecluster")}
 	for _, name := range []string{names.CloudNodeController, names.CloudNodeLifecycleController} {
+		// On a virtual clock this lets the informer fill first, and keeps the two controllers'
+		// timers from firing together. Either race would make runs differ.
+		time.Sleep(time.Millisecond)
 		if _, started, err := initializers[name](ctx, shared); err != nil || !started {
 			c.halt()
 			return fmt.Errorf("starting %s: %w", name, cmp.Or(err, errors.New("it refused; its log says why")))
@@ -68,9 +71,14 @@ func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 
 // Stop stops the controllers. The Nodes stay.
 func (c *Cluster) Stop() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.lock()()
 	c.halt()
+}
+
+// lock is no mutex, because Start sleeps, and waiting for a mutex stops a virtual clock.
+func (c *Cluster) lock() (unlock func()) {
+	c.busy <- struct{}{}
+	return func() { <-c.busy }
 }
 
 func (c *Cluster) halt() {

@@ -82,7 +82,7 @@ func simulate(t *testing.T, newAdapter func(*schedule, *fake.Backend) (cloudprov
 func TestNoScheduleBreaksTheAdapter(t *testing.T) {
 	simulate(t, ours, func(t *testing.T, seed uint64, s *schedule, o outcome) {
 		if wrong := slices.Concat(o.deletedLive, o.misbound, o.unsettled); wrong != nil {
-			// The controllers go through Nodes in map order, so a rare failure needs several tries.
+			// Witnesses are picked at random, so a rare failure needs several tries.
 			t.Errorf("seed %d (repeat it with -count 20 -args -seed %[1]d -schedules 1):\n%s\n%s", seed, strings.Join(wrong, "\n"), s)
 		}
 	})
