@@ -133,11 +133,11 @@ func (s *apiServer) patch(a clienttesting.PatchActionImpl) (runtime.Object, erro
 		return nil, err
 	}
 	if data, err = strategicpatch.StrategicMergePatch(data, a.Patch, v1.Node{}); err != nil {
-		return nil, err
+		return nil, apierrors.NewBadRequest("the patch cannot be applied: " + err.Error())
 	}
 	node := &v1.Node{}
 	if err := json.Unmarshal(data, node); err != nil {
-		return nil, err
+		return nil, apierrors.NewBadRequest("the patched object is not a Node: " + err.Error())
 	}
 	return s.update(node, a.Subresource)
 }

@@ -143,12 +143,18 @@ func TestNodesAreStampedAndValidated(t *testing.T) {
 		return err
 	}
 	_, staleErr := nodes.Update(t.Context(), stale, metav1.UpdateOptions{})
+	_, missingErr := nodes.Update(t.Context(), fake.Node("other"), metav1.UpdateOptions{})
+	_, missingPatchErr := nodes.Patch(t.Context(), "other", types.StrategicMergePatchType, []byte(`{}`), metav1.PatchOptions{})
 	_, watchErr := nodes.Watch(t.Context(), metav1.ListOptions{ResourceVersion: stale.ResourceVersion})
 	for name, tc := range map[string]struct {
 		err  error
 		want metav1.StatusReason
 	}{
 		"stale update":     {staleErr, metav1.StatusReasonConflict},
+		"update of none":   {missingErr, metav1.StatusReasonNotFound},
+		"patch of none":    {missingPatchErr, metav1.StatusReasonNotFound},
+		"broken patch":     {patch(types.StrategicMergePatchType, `{`), metav1.StatusReasonBadRequest},
+		"mistyped patch":   {patch(types.StrategicMergePatchType, `{"spec":{"providerID":1}}`), metav1.StatusReasonBadRequest},
 		"stale watch":      {watchErr, metav1.StatusReasonExpired},
 		"same name":        {c.Add(fake.Node("n")), metav1.StatusReasonAlreadyExists},
 		"bad name":         {c.Add(fake.Node("Not A Name")), metav1.StatusReasonInvalid},
