@@ -75,7 +75,8 @@ func simulate(t *testing.T, newAdapter func(*schedule, *fake.Backend) (cloudprov
 			})
 		}
 	})
-	t.Logf("%d schedules: %+v", *schedules, n)
+	t.Logf("Of %d schedules, %d deleted a live Node (%d Nodes in all), %d bound one wrongly and %d did not settle. The slowest took %s, and %s if a zone was removed.",
+		*schedules, n.deletedLive, n.liveNodesDeleted, n.misbound, n.unsettled, n.slowest, n.slowestWipeOut)
 	return n
 }
 
