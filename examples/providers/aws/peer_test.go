@@ -111,10 +111,12 @@ func TestSameAnswersAsThePeer(t *testing.T) {
 	for _, families := range [][]v1.IPFamily{nil, {"IPv6"}, {"IPv4", "IPv6"}, {"IPv6", "IPv4"}} {
 		var o instances.Options
 		o.Addresses.Families = families
-		ours, theirs := open(t, api, false, o), newPeer(t, api, families...)
-		// The peer waits 100 ms to batch each request, so ask about all nodes at once.
+		ours := open(t, api, false, o)
+		// The peer waits 100 ms to batch each request, so ask about all nodes at once. Each gets
+		// a peer of its own: callers in one batch share a record, which the peer sorts in place.
 		var group sync.WaitGroup
 		for _, node := range nodes {
+			theirs := newPeer(t, api, families...)
 			group.Go(func() {
 				if got, want := mock.Summary(t.Context(), ours, node), mock.Summary(t.Context(), theirs, node); got != want || strings.HasPrefix(got, "error") {
 					t.Errorf("families %v, node %s %s:\n  ours %s\ntheirs %s", families, node.Name, node.Spec.ProviderID, got, want)
