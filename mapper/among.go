@@ -11,42 +11,41 @@ import (
 // for the whole cloud. Some lists omit servers, so its [ErrNotFound] is no reason to delete
 // anything.
 func (m *Mapper[S]) ForNodesAmong(nodes []*v1.Node, servers []Server[S]) ([]Server[S], []error) {
-	list := &listing[S]{}
+	pointers := make([]*Server[S], len(servers))
 	for i := range servers {
-		list.add(&servers[i])
+		pointers[i] = &servers[i]
 	}
-	list.index(m.options.Matchers)
+	list := newListing(pointers, m.options.Matchers)
 
-	found, errs := make([]Server[S], len(nodes)), make([]error, len(nodes))
+	found := make([]Server[S], len(nodes))
+	errs := make([]error, len(nodes))
 	for i, node := range nodes {
-		if errs[i] = errNilNode; node != nil {
-			q := &question[S]{Mapper: m, ctx: context.Background(), node: node}
-			found[i], errs[i] = unwrap(q.among(list))
-		}
+		found[i], errs[i] = byValue(m.findIn(list, node))
 	}
 	return found, errs
 }
 
-func (q *question[S]) among(list *listing[S]) (*Server[S], error) {
-	if q.node.Spec.ProviderID != "" {
-		id, err := q.parse(q.node)
-		if err != nil {
-			return nil, err
+func (m *Mapper[S]) findIn(list *listing[S], node *v1.Node) (*Server[S], error) {
+	if node == nil {
+		return nil, errNilNode
+	}
+
+	if node.Spec.ProviderID == "" {
+		for _, s := range m.searches(node) {
+			if server, _, err := m.ensureOne(node, s, list.candidates(s)); server != nil || err != nil {
+				return server, err
+			}
 		}
-		if server := list.byKey[id.Key()]; server != nil {
-			return server, q.checkReplaced(server)
-		}
+		return nil, absentError(fmt.Sprintf("no server in the list matches by %v", m.options.Matchers))
+	}
+
+	id, err := m.parseProviderID(node)
+	if err != nil {
+		return nil, err
+	}
+	server := list.byKey[id.Key()]
+	if server == nil {
 		return nil, absentError(fmt.Sprintf("server %s is not in the list", id))
 	}
-	for _, matcher := range q.options.Matchers {
-		offered := matcher.offered(q.node)
-		candidates := list.candidates(matcher, offered)
-		if id, ok := q.offeredID(matcher, offered); ok && list.byKey[id.Key()] != nil {
-			candidates = append(candidates, list.byKey[id.Key()])
-		}
-		if server, _, err := q.ensureOne(matcher, offered, candidates); server != nil || err != nil {
-			return server, err
-		}
-	}
-	return nil, absentError(fmt.Sprintf("no server in the list matches by %v", q.options.Matchers))
+	return server, m.client.checkReplaced(context.Background(), node, server)
 }

@@ -4,277 +4,129 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
+	"github.com/instancekit/instancekit/mapper/internal/ttlmap"
 	"github.com/instancekit/instancekit/providerid"
 )
 
-// A cache holds the last list and recent direct reads. Of two reads, the one that
-// began later wins. It does no I/O. The methods that the mapper calls without
-// checking do nothing on a nil cache.
+// A cache holds the last list and the recent direct reads. Of two reads of one server, the one
+// that began later wins. At a maxStaleness of zero nothing is ever fresh, so nothing is stored.
 type cache[S any] struct {
 	maxStaleness time.Duration
 
-	mu        sync.Mutex
-	reads     recent[string, reading[S]] // by ID key
-	nodes     recent[types.UID, sighting]
-	nextAging time.Time // a burst of questions pays for aging once
-	floor     tick      // everything that began earlier is invalid
-
-	list        *listing[S] // nil once stale
-	listEnd     time.Time   // a list is fresh from its end, or a slow one would never be
-	invalidated tick        // the last invalidation of any kind
-
-	// For the planner.
-	demand     [len(demandWindow)]recent[string, struct{}]
-	missing    recent[string, struct{}]
-	pages      int
-	underWay   tick // when the running list began, or 0
-	listStart  time.Time
-	listFailed time.Time
+	mu    sync.Mutex
+	reads *ttlmap.Map[string, record[S]] // by ID key
+	list  *listing[S]                    // nil once it is stale
+	// overtaking holds the direct reads that were stored while a list is under way, and is nil
+	// otherwise. They must last as long as that list does, or its older records would come back.
+	overtaking map[string]record[S]
+	// lastInvalidation is the last call of Invalidate, and lastFlush the last one for all servers.
+	lastInvalidation generation
+	lastFlush        generation
 }
 
-// A reading is a direct read. Its server is nil after a miss or an invalidation,
-// which only serves to overrule older reads.
-type reading[S any] struct {
-	server *Server[S]
-	began  tick
-	start  time.Time
-}
-
-// A sighting is what we know about a joining node.
-type sighting struct {
-	first tick
-	// The last match by a direct read.
-	matcher Matcher
-	key     string
-	at      time.Time
+// A record is the result of a direct read.
+type record[S any] struct {
+	// server is nil after a miss or an invalidation. Such a record only overrules older ones.
+	server  *Server[S]
+	began   generation
+	started time.Time
 }
 
 func newCache[S any](maxStaleness time.Duration) *cache[S] {
-	c := &cache[S]{maxStaleness: maxStaleness, pages: assumedPages}
-	c.reads.life = maxStaleness
-	c.nodes.life = max(maxStaleness, time.Minute)
-	c.missing.life = 6 * time.Minute // longer than the adapter's back-off
-	for l, window := range demandWindow {
-		c.demand[l].life = window
-	}
-	return c
+	return &cache[S]{maxStaleness: maxStaleness, reads: ttlmap.New[string, record[S]](maxStaleness)}
 }
 
-// lock also forgets what has gone stale, and returns the time.
-func (c *cache[S]) lock() time.Time {
+func (c *cache[S]) enabled() bool { return c.maxStaleness > 0 }
+
+// get returns a fresh server from a read that began after the generation, or nil.
+func (c *cache[S]) get(now time.Time, key string, after generation) *Server[S] {
 	c.mu.Lock()
-	now := time.Now()
-	if now.After(c.nextAging) {
-		// A read that overtakes a list must outlive it, and a list is fresh from its end.
-		if c.underWay == 0 {
-			c.reads.age(now)
-		}
-		c.nodes.age(now)
-		c.missing.age(now)
-		for l := range c.demand {
-			c.demand[l].age(now)
-		}
-		c.nextAging = now.Add(time.Millisecond)
-	}
-	if c.list != nil && !c.fresh(now, c.listEnd) {
-		c.list = nil
-	}
-	return now
-}
-
-func (c *cache[S]) fresh(now, at time.Time) bool { return now.Sub(at) < c.maxStaleness }
-
-// firstSeen returns when the node's UID was first seen, which may be now. Forgetting
-// a node is safe: it only makes the answer later.
-func (c *cache[S]) firstSeen(uid types.UID, now tick) tick {
-	if c == nil || uid == "" { // without a UID, a node cannot be told from its successor
-		return now
-	}
-	c.lock()
 	defer c.mu.Unlock()
-	s, ok := c.nodes.get(uid)
-	if !ok {
-		s.first = now
-	}
-	c.nodes.put(uid, s)
-	return s.first
-}
 
-// server returns a fresh record from a read that began after the tick, or nil.
-func (c *cache[S]) server(key string, after tick) *Server[S] {
-	now := c.lock()
-	defer c.mu.Unlock()
-	return c.newest(now, key, after)
-}
-
-func (c *cache[S]) newest(now time.Time, key string, after tick) *Server[S] {
-	r, read := c.reads.get(key)
-	if list := c.usableList(after); list != nil && r.began <= list.began {
+	read, _ := c.reads.Get(now, key)
+	if list := c.freshList(now, after); list != nil && read.began <= list.began {
 		if server := list.byKey[key]; server != nil {
 			return server
 		}
 	}
-	if read && r.began > max(after, c.floor) && c.fresh(now, r.start) {
-		return r.server
+	if read.began > max(after, c.lastFlush) && now.Sub(read.started) < c.maxStaleness {
+		return read.server
 	}
 	return nil
 }
 
-func (c *cache[S]) usableList(after tick) *listing[S] {
-	if c.list != nil && c.list.began > max(after, c.floor) {
-		return c.list
-	}
-	return nil
-}
-
-// candidates returns every server that may match a joining node, or nil if the cache
-// cannot vouch for all of them.
-func (c *cache[S]) candidates(uid types.UID, matcher Matcher, offered []string, after tick) []*Server[S] {
-	now := c.lock()
-	defer c.mu.Unlock()
-	var keys []string
-	if list := c.usableList(after); list != nil {
-		for _, server := range list.candidates(matcher, offered) {
-			keys = append(keys, server.ID.Key())
-		}
-	}
-	if s, _ := c.nodes.get(uid); s.matcher == matcher && c.fresh(now, s.at) {
-		keys = append(keys, s.key)
-	}
-	servers := make([]*Server[S], len(keys))
-	for i, key := range keys {
-		if servers[i] = c.newest(now, key, after); servers[i] == nil {
-			return nil
-		}
-	}
-	return servers
-}
-
-func (c *cache[S]) storeMatch(uid types.UID, matcher Matcher, key string) {
-	if c == nil {
+// put stores a direct read, unless a later one is there.
+func (c *cache[S]) put(now time.Time, key string, read record[S]) {
+	if !c.enabled() {
 		return
 	}
-	now := c.lock()
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s, ok := c.nodes.get(uid); ok {
-		c.nodes.put(uid, sighting{first: s.first, matcher: matcher, key: key, at: now})
-	}
-}
 
-func (c *cache[S]) store(key string, r reading[S]) {
-	if c == nil {
+	if old, _ := c.reads.Get(now, key); read.began < max(old.began, c.overtaking[key].began) {
 		return
 	}
-	c.lock()
-	defer c.mu.Unlock()
-	if old, _ := c.reads.get(key); r.began > old.began {
-		c.reads.put(key, r)
+	c.reads.Put(now, key, read)
+	if c.overtaking != nil {
+		c.overtaking[key] = read
 	}
 }
 
-func (c *cache[S]) invalidate(ids []providerid.ID, now tick) {
-	if c == nil {
-		return
-	}
-	c.lock()
+// getList returns a fresh list that began after the generation, or nil.
+func (c *cache[S]) getList(now time.Time, after generation) *listing[S] {
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.invalidated = max(c.invalidated, now); len(ids) == 0 {
-		c.floor = max(c.floor, now)
-	}
-	for _, id := range ids {
-		c.reads.put(id.Key(), reading[S]{began: now})
-	}
+	return c.freshList(now, after)
 }
 
-func (c *cache[S]) listAfter(after tick) *listing[S] {
-	if c == nil {
+// freshList needs the lock. A list's age counts from its end, or a slow one would never be fresh.
+func (c *cache[S]) freshList(now time.Time, after generation) *listing[S] {
+	if c.list != nil && now.Sub(c.list.ended) >= c.maxStaleness {
+		c.list = nil
+	}
+	if c.list == nil || c.list.began <= max(after, c.lastFlush) {
 		return nil
 	}
-	c.lock()
-	defer c.mu.Unlock()
-	return c.usableList(after)
+	return c.list
 }
 
-// lastInvalidated returns the tick after which a list is whole. With no cache, that is now.
-func (c *cache[S]) lastInvalidated(now tick) tick {
-	if c == nil {
-		return now
-	}
-	c.lock()
+func (c *cache[S]) listStarted() {
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.invalidated
+	c.overtaking = map[string]record[S]{}
 }
 
-func (c *cache[S]) listBegan(began tick) {
-	if c == nil {
-		return
-	}
-	now := c.lock()
+// listEnded takes the complete list, or nil if it failed.
+func (c *cache[S]) listEnded(now time.Time, list *listing[S]) {
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.underWay, c.listStart = began, now
+
+	if list != nil && c.enabled() {
+		c.list = list
+		for key, read := range c.overtaking {
+			c.reads.Put(now, key, read)
+		}
+	}
+	c.overtaking = nil
 }
 
-// listEnded takes a complete list, or nil.
-func (c *cache[S]) listEnded(list *listing[S], failed bool) {
-	if c == nil {
-		return
+// invalidate overrules every read of these servers that began earlier, or of all if there are none.
+func (c *cache[S]) invalidate(now time.Time, at generation, ids []providerid.ID) {
+	for _, id := range ids {
+		c.put(now, id.Key(), record[S]{began: at})
 	}
-	now := c.lock()
-	defer c.mu.Unlock()
-	if c.underWay = 0; failed {
-		c.listFailed = now
-	}
-	if c.reads.resume(now); list != nil {
-		c.list, c.listEnd, c.pages = list, now, list.pages
-	}
-}
 
-// count notes that a loop asked about a subject, unless the subject is missing: absence
-// needs a direct read, so no list saves that one.
-func (c *cache[S]) count(l loop, subject string) (missing bool) {
-	c.mu.Lock() // not c.lock: the look-up just before has read the clock
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, missing = c.missing.get(subject); missing {
-		return true
-	}
-	c.addDemand(l, subject)
-	if l == pollLoop { // the sweep asks about every node, so it will ask about this one
-		c.addDemand(sweepLoop, subject)
-	}
-	return false
-}
-
-// addDemand stops once the count can no longer change the plan.
-func (c *cache[S]) addDemand(l loop, subject string) {
-	if demand := &c.demand[l]; len(demand.young) <= breakEven(l, c.pages) {
-		demand.put(subject, struct{}{})
+	c.lastInvalidation = max(c.lastInvalidation, at)
+	if len(ids) == 0 {
+		c.lastFlush = max(c.lastFlush, at)
 	}
 }
 
-// setMissing notes what a direct read showed of a subject.
-func (c *cache[S]) setMissing(subject string, missing bool) {
-	if c == nil {
-		return
-	}
-	c.lock()
+// invalidatedAt returns the generation after which a list has no invalidated server.
+func (c *cache[S]) invalidatedAt() generation {
+	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.missing.remove(subject); missing {
-		c.missing.put(subject, struct{}{})
-	}
-}
-
-func (c *cache[S]) outlook(l loop, after tick) outlook {
-	now := c.lock()
-	defer c.mu.Unlock()
-	return outlook{
-		loop:         l,
-		demand:       max(len(c.demand[l].young), len(c.demand[l].old)),
-		pages:        c.pages,
-		haveList:     c.usableList(after) != nil,
-		listing:      c.underWay > after,
-		sinceList:    now.Sub(c.listStart),
-		sinceFailure: now.Sub(c.listFailed),
-	}
+	return c.lastInvalidation
 }

@@ -3,9 +3,21 @@ package mapper
 // This file finds the mistakes in a source that the compiler cannot.
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 )
+
+func checkSource[S any](source Source[S]) error {
+	if isNil(source) {
+		return errors.New("the backend is nil; pass your Backend")
+	}
+	return errors.Join(
+		checkOptional[ServerLister[S]](source),
+		checkOptional[ReplacementChecker[S]](source),
+		checkOptional[PowerStateReader[S]](source),
+	)
+}
 
 // checkOptional returns an error if backend has a method with the name of one in the
 // optional interface I, and yet does not implement I. Such a method would silently
@@ -18,10 +30,12 @@ func checkOptional[I, B any](backend B) error {
 	for i := range want.NumMethod() {
 		method := want.Method(i)
 		if _, ok := got.MethodByName(method.Name); ok {
-			return fmt.Errorf("the backend's %s method would never be called; make it %s, or rename it", method.Name, method.Type)
+			return fmt.Errorf("the backend's %s method would never be called; make it %s, or rename it",
+				method.Name, method.Type)
 		}
 		if _, ok := reflect.PointerTo(got).MethodByName(method.Name); ok {
-			return fmt.Errorf("the backend's %s method would never be called, as it has a pointer receiver; pass a pointer to the backend", method.Name)
+			return fmt.Errorf("the backend's %s method would never be called, as it has a pointer receiver; "+
+				"pass a pointer to the backend", method.Name)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package mapper
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -27,7 +28,7 @@ var (
 
 // AmbiguousError says that several servers match a node. None is chosen.
 type AmbiguousError struct {
-	Matcher Matcher         // that found them
+	Matcher Matcher
 	IDs     []providerid.ID // sorted
 }
 
@@ -40,7 +41,8 @@ func (e *AmbiguousError) Error() string {
 	if len(ids) < len(e.IDs) {
 		ids = append(ids, "...")
 	}
-	return fmt.Sprintf("%d servers match by %s (%s); rename or remove the others, set the option clusterTags, or start the kubelet with --provider-id",
+	return fmt.Sprintf("%d servers match by %s (%s); rename or remove the others, "+
+		"set the option clusterTags, or start the kubelet with --provider-id",
 		len(e.IDs), e.Matcher, strings.Join(ids, ", "))
 }
 
@@ -71,6 +73,27 @@ func (e *throttledError) Error() string {
 }
 func (e *throttledError) Is(target error) bool { return target == ErrThrottled }
 func (e *throttledError) Unwrap() error        { return e.err }
+
+// pausedError says that a request was not sent, because of an earlier failure.
+func pausedError(left time.Duration, cause error) error {
+	left = max(left.Round(time.Second), time.Second)
+	return fmt.Errorf("%w for %s after this failure: %w", ErrPaused, left, cause)
+}
+
+// advice ends the message of a failed request.
+func advice(err error) string {
+	var bug bugError
+	switch {
+	case errors.As(err, &bug), errors.Is(err, context.Canceled):
+		return ""
+	case errors.Is(err, ErrThrottled):
+		return "; if this lasts, raise the option maxStaleness or set requestsPerSecond"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "; check the cloud API and the network to it, or raise the option timeout"
+	default:
+		return "; if that names no fix, check the cloud API and the CCM's credentials"
+	}
+}
 
 // plainError is a failure that must not pass for absence, whatever it wraps.
 type plainError struct{ err error }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/mapper/internal/planner"
 	"github.com/instancekit/instancekit/providerid"
 )
 
@@ -16,43 +18,40 @@ import (
 // It is safe for concurrent use, and runs nothing in the background, so there is
 // nothing to close.
 type Mapper[S any] struct {
-	source  Source[S]
-	lister  ServerLister[S]       // or nil
-	checker ReplacementChecker[S] // or nil
 	ids     *providerid.Codec
 	options Options
 
-	order  order
-	gate   *gate
-	flight flight[S]
-	cache  *cache[S] // nil at MaxStaleness zero
+	generations counter
+	cache       *cache[S]
+	pending     *pendingNodes
+	planner     *planner.Planner
+	lists       sharedList[S]
+	client      *client[S]
 }
 
 // New returns a mapper over source. The error lists every bad option.
 func New[S any](source Source[S], ids *providerid.Codec, o Options) (*Mapper[S], error) {
-	errs := []error{o.Validate()}
-	if isNil(source) {
-		errs = append(errs, errors.New("the backend is nil; pass your Backend"))
-	} else {
-		errs = append(errs, checkOptional[ServerLister[S]](source), checkOptional[ReplacementChecker[S]](source), checkOptional[PowerStateReader[S]](source))
-	}
+	errs := []error{o.Validate(), checkSource(source)}
 	if ids == nil {
 		errs = append(errs, errors.New("the provider ID codec is nil; make one with providerid.Compile"))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	o.Matchers, o.ClusterTags = slices.Clone(o.Matchers), slices.Clone(o.ClusterTags)
+
+	o.ClusterTags = slices.Clone(o.ClusterTags)
+	o.Matchers = slices.Clone(o.Matchers)
 	if len(o.Matchers) == 0 {
 		o.Matchers = []Matcher{ByName}
 	}
-	m := &Mapper[S]{source: source, ids: ids, options: o, gate: newGate(o)}
-	m.lister, _ = source.(ServerLister[S])
-	m.checker, _ = source.(ReplacementChecker[S])
-	if o.MaxStaleness > 0 {
-		m.cache = newCache[S](o.MaxStaleness)
-	}
-	return m, nil
+	return &Mapper[S]{
+		ids:     ids,
+		options: o,
+		cache:   newCache[S](o.MaxStaleness),
+		pending: newPendingNodes(o.MaxStaleness),
+		planner: planner.New(),
+		client:  newClient(source, o),
+	}, nil
 }
 
 // IDs returns the codec that the mapper was made with.
@@ -76,10 +75,12 @@ func (m *Mapper[S]) ForNode(ctx context.Context, node *v1.Node) (Server[S], erro
 // ForNodes is [Mapper.ForNode] for many nodes. Both results have one element for
 // each node, in order.
 func (m *Mapper[S]) ForNodes(ctx context.Context, nodes []*v1.Node) ([]Server[S], []error) {
-	servers, errs := make([]Server[S], len(nodes)), make([]error, len(nodes))
 	for _, node := range nodes {
 		m.Notice(node)
 	}
+
+	servers := make([]Server[S], len(nodes))
+	errs := make([]error, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(4)
 	for i, node := range nodes {
@@ -88,7 +89,7 @@ func (m *Mapper[S]) ForNodes(ctx context.Context, nodes []*v1.Node) ([]Server[S]
 			return nil
 		})
 	}
-	_ = group.Wait() // each node has its own error
+	_ = group.Wait() // Each node has its own error.
 	return servers, errs
 }
 
@@ -99,7 +100,7 @@ func (m *Mapper[S]) IDForNode(ctx context.Context, node *v1.Node) (providerid.ID
 		server, err := m.ForNode(ctx, node)
 		return server.ID, err
 	}
-	id, err := m.parse(node)
+	id, err := m.parseProviderID(node)
 	if err != nil {
 		return id, fmt.Errorf("node %q: %w", node.Name, err)
 	}
@@ -111,14 +112,19 @@ func (m *Mapper[S]) ForID(ctx context.Context, id providerid.ID) (Server[S], err
 	if err := id.Err(); err != nil {
 		return Server[S]{}, err
 	}
-	return unwrap(m.ask(ctx, nil, Sweep).byID(id))
+	l := m.newLookup(ctx, nil, Sweep)
+	return byValue(l.byID(id))
 }
 
 // All returns every server with the cluster's tags, in any state, in the order of a
 // complete list that is no older than MaxStaleness. Without a [ServerLister] the
 // error is [errors.ErrUnsupported].
 func (m *Mapper[S]) All(ctx context.Context) ([]Server[S], error) {
-	list, err := m.listAfter(ctx, m.cache.lastInvalidated(m.order.next()))
+	after := m.cache.invalidatedAt()
+	if !m.cache.enabled() {
+		after = m.generations.next()
+	}
+	list, err := m.listAfter(ctx, after)
 	if err != nil {
 		return nil, err
 	}
@@ -134,21 +140,71 @@ func (m *Mapper[S]) All(ctx context.Context) ([]Server[S], error) {
 // Invalidate forgets what is cached about these servers, or about all if none is
 // given. Call it after you change a server.
 func (m *Mapper[S]) Invalidate(ids ...providerid.ID) {
-	m.cache.invalidate(ids, m.order.next())
+	m.cache.invalidate(time.Now(), m.generations.next(), ids)
 }
 
-func (m *Mapper[S]) parse(node *v1.Node) (providerid.ID, error) {
+// Purpose tells [Mapper.Find] how look-ups of this kind come, so that it can judge
+// whether a list will pay for itself.
+type Purpose int
+
+// The purposes.
+const (
+	Sweep Purpose = iota // one of many, repeated within minutes
+	Poll                 // repeated every few seconds
+	Proof                // needs a direct read, whatever is cached
+)
+
+var errNilNode = errors.New("the node is nil; pass the Node to look up")
+
+// Find is [Mapper.ForNode] for an adapter such as package instances. Its errors
+// leave it to the caller to name the node.
+func (m *Mapper[S]) Find(ctx context.Context, node *v1.Node, purpose Purpose) (Server[S], error) {
+	if node == nil {
+		return Server[S]{}, errNilNode
+	}
+	l := m.newLookup(ctx, node, purpose)
+	if node.Spec.ProviderID == "" {
+		return byValue(l.match())
+	}
+
+	id, err := m.parseProviderID(node)
+	if err != nil {
+		return Server[S]{}, err
+	}
+	return byValue(l.byID(id))
+}
+
+// Notice is for an adapter's Node informer. An uninitialized node is answered only
+// from a read that began after the mapper first saw its UID, so showing it nodes
+// early lets one list serve many.
+func (m *Mapper[S]) Notice(node *v1.Node) {
+	if node != nil && isJoining(node) && m.cache.enabled() {
+		m.pending.see(time.Now(), node.UID, m.generations.next())
+	}
+}
+
+// Do runs an adapter's own backend call about a server, with the deadline, panic
+// recovery and throttling of the mapper's. If it returns an error, call may still be
+// running: do not read what it writes.
+func (m *Mapper[S]) Do(ctx context.Context, op Op, id providerid.ID, call func(context.Context) error) error {
+	return m.client.sender.send(ctx, target{op, id.String()}, call)
+}
+
+func (m *Mapper[S]) parseProviderID(node *v1.Node) (providerid.ID, error) {
+	const fix = "correct the kubelet's --provider-id, delete the Node and restart the kubelet"
 	id, err := m.ids.Parse(node.Spec.ProviderID)
 	switch {
 	case errors.Is(err, providerid.ErrForeign):
-		err = fmt.Errorf("%w; if the node is ours, correct the kubelet's --provider-id, delete the Node and restart the kubelet", err)
+		return id, fmt.Errorf("%w; if the node is ours, %s", err, fix)
 	case err != nil:
-		err = fmt.Errorf("%w; a provider ID cannot change, so correct the kubelet's --provider-id, delete the Node and restart the kubelet", err)
+		return id, fmt.Errorf("%w; a provider ID cannot change, so %s", err, fix)
+	default:
+		return id, nil
 	}
-	return id, err
 }
 
-func unwrap[S any](server *Server[S], err error) (Server[S], error) {
+// byValue gives the caller a copy of a server, since the cache shares the original.
+func byValue[S any](server *Server[S], err error) (Server[S], error) {
 	if err != nil {
 		return Server[S]{}, err
 	}

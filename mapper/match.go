@@ -1,153 +1,179 @@
 package mapper
 
-// This file holds the binding rules: how a node without a provider ID gets exactly
-// one server. The choice can never be undone.
+// This file finds the candidates for a node that has no provider ID. bind.go chooses among them.
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/providerid"
 )
 
-func (q *question[S]) match() (*Server[S], error) {
-	var tried, dropped []string
-	for _, matcher := range q.options.Matchers {
-		offered := matcher.offered(q.node)
-		id, isID := q.offeredID(matcher, offered)
-		if len(offered) == 0 || !matcher.searches() && !isID {
+// A search is one matcher, and what a node has for it.
+type search struct {
+	matcher Matcher
+	values  []string
+	id      providerid.ID // for a matcher that reads the server's ID from the node
+}
+
+func (s search) String() string {
+	return fmt.Sprintf("%s %q", s.matcher, strings.Join(s.values, ","))
+}
+
+// searches returns the ways to find a node's server, in order.
+func (m *Mapper[S]) searches(node *v1.Node) []search {
+	var searches []search
+	for _, matcher := range m.options.Matchers {
+		values := matcher.nodeValues(node)
+		if matcher.searches() {
+			if len(values) > 0 {
+				searches = append(searches, search{matcher: matcher, values: values})
+			}
 			continue
 		}
-		var server *Server[S]
-		if q.answeredCheaply(q.node.Name, func() bool {
-			// The cache can only confirm. Any doubt goes to a direct read.
-			server, _, _ = q.ensureOne(matcher, offered, q.cachedCandidates(matcher, offered, id))
-			return server != nil
-		}) {
-			q.log("cache, by "+string(matcher), server)
+		for _, value := range values {
+			if id := m.asID(value); id.Err() == nil {
+				searches = append(searches, search{matcher: matcher, values: values, id: id})
+				break
+			}
+		}
+	}
+	return searches
+}
+
+// asID reads a whole provider ID, or else a server's bare ID.
+func (m *Mapper[S]) asID(value string) providerid.ID {
+	if id, err := m.ids.Parse(value); err == nil {
+		return id
+	}
+	return m.ids.ID(value)
+}
+
+// match runs the searches until one finds something.
+func (l *lookup[S]) match() (*Server[S], error) {
+	searches := l.searches(l.node)
+	if len(searches) == 0 {
+		return nil, fmt.Errorf("%w: it has no provider ID, and nothing for the matchers %v; "+
+			"start the kubelet with --provider-id, or change the option matchers", ErrUnmatched, l.options.Matchers)
+	}
+
+	var nearMisses []string
+	for _, s := range searches {
+		server := l.fromCacheOrList(l.node.Name, func(now time.Time) *Server[S] { return l.cachedMatch(now, s) })
+		if server != nil {
+			l.log("cache, by "+string(s.matcher), server)
 			return server, nil
 		}
-		candidates, err := q.readCandidates(matcher, offered, id)
+
+		candidates, err := l.readCandidates(s)
 		if err != nil {
 			return nil, err
 		}
-		server, passedOver, err := q.ensureOne(matcher, offered, candidates)
-		q.log("direct read by "+string(matcher), server)
+		server, passedOver, err := l.ensureOne(l.node, s, candidates)
+		l.log("direct read by "+string(s.matcher), server)
+		if err != nil {
+			return nil, err
+		}
 		if server != nil {
-			q.cache.storeMatch(q.node.UID, matcher, server.ID.Key())
-			q.cache.setMissing(q.node.Name, false)
+			l.pending.setMatch(l.node.UID, directMatch{matcher: s.matcher, key: server.ID.Key(), at: time.Now()})
+			l.setMissing(l.node.Name, false)
+			return server, nil
 		}
-		if server != nil || err != nil {
-			return server, err
-		}
-		tried = append(tried, fmt.Sprintf("%s %q", matcher, strings.Join(offered, ",")))
-		dropped = append(dropped, passedOver...)
+		nearMisses = append(nearMisses, passedOver...)
 	}
-	if len(tried) == 0 {
-		return nil, fmt.Errorf("%w: it has no provider ID, and nothing for the matchers %v; start the kubelet with --provider-id, or change the option matchers", ErrUnmatched, q.options.Matchers)
+
+	l.setMissing(l.node.Name, true)
+	return nil, noMatchError(searches, nearMisses)
+}
+
+func noMatchError(searches []search, nearMisses []string) error {
+	var tried []string
+	for _, s := range searches {
+		tried = append(tried, s.String())
 	}
-	q.cache.setMissing(q.node.Name, true)
 	text := "no server matches by " + strings.Join(tried, " or ")
-	if slices.Sort(dropped); len(dropped) > 0 {
-		dropped = slices.Compact(dropped)
-		text += " (" + strings.Join(dropped[:min(len(dropped), 3)], "; ") + ")"
+
+	slices.Sort(nearMisses)
+	nearMisses = slices.Compact(nearMisses)
+	if len(nearMisses) > 0 {
+		text += " (" + strings.Join(nearMisses[:min(len(nearMisses), 3)], "; ") + ")"
 	}
-	return nil, absentError(text)
+	return absentError(text)
 }
 
-// ensureOne returns the node's one server, or nil and the near misses.
-func (q *question[S]) ensureOne(matcher Matcher, offered []string, candidates []*Server[S]) (_ *Server[S], dropped []string, _ error) {
-	var servers []*Server[S]
-	for _, server := range candidates {
-		switch {
-		case matcher.searches() && !matcher.matches(offered, server.Identity): // the API's filter is only a hint
-		case server.State.Ending():
-			dropped = append(dropped, fmt.Sprintf("%s is %s", server.ID, server.State))
-		case !q.options.inCluster(server.Tags):
-			dropped = append(dropped, fmt.Sprintf("%s lacks the clusterTags %q", server.ID, q.options.ClusterTags))
-		default:
-			servers = append(servers, server)
+// cachedMatch can only confirm a match. In any doubt it returns nil, and a direct read decides.
+func (l *lookup[S]) cachedMatch(now time.Time, s search) *Server[S] {
+	var candidates []*Server[S]
+	for _, key := range l.cachedCandidateKeys(now, s) {
+		server := l.cache.get(now, key, l.joining.firstSeen)
+		if server == nil {
+			return nil
+		}
+		candidates = append(candidates, server)
+	}
+	server, _, _ := l.ensureOne(l.node, s, candidates)
+	return server
+}
+
+// cachedCandidateKeys uses only reads that would have shown every match: a list, or this node's own
+// last search. A server that is cached by chance could have a namesake that is not.
+func (l *lookup[S]) cachedCandidateKeys(now time.Time, s search) []string {
+	if !s.matcher.searches() {
+		return []string{s.id.Key()}
+	}
+
+	var keys []string
+	if list := l.cache.getList(now, l.joining.firstSeen); list != nil {
+		for _, server := range list.candidates(s) {
+			keys = append(keys, server.ID.Key())
 		}
 	}
-	slices.SortStableFunc(servers, func(a, b *Server[S]) int { return strings.Compare(a.ID.Key(), b.ID.Key()) })
-	servers = slices.CompactFunc(servers, func(a, b *Server[S]) bool { return a.ID.Equal(b.ID) })
-	if len(servers) == 0 {
-		return nil, dropped, nil
+	if last := l.joining.lastMatch; last.matcher == s.matcher && now.Sub(last.at) < l.options.MaxStaleness {
+		keys = append(keys, last.key)
 	}
-	if len(servers) > 1 {
-		ambiguous := &AmbiguousError{Matcher: matcher}
-		for _, server := range servers {
-			ambiguous.IDs = append(ambiguous.IDs, server.ID)
-		}
-		return nil, nil, ambiguous
-	}
-	server := servers[0]
-	if server.State == StateStopped && Reporting(q.node) {
-		return nil, nil, fmt.Errorf("%w: its kubelet is reporting, but the only match by %s, %s, is stopped; if that is another machine, rename or remove it", ErrUnmatched, matcher, server.ID)
-	}
-	if back, err := q.ids.Parse(server.ID.String()); err != nil || !back.Equal(server.ID) {
-		return nil, nil, bugError(fmt.Sprintf("made the ID %q with another codec than the adapter's", server.ID))
-	}
-	return server, nil, nil
+	return keys
 }
 
-// offeredID reads the value of a matcher that does not search.
-func (q *question[S]) offeredID(matcher Matcher, offered []string) (providerid.ID, bool) {
-	if !matcher.searches() {
-		for _, value := range offered {
-			if id, err := q.ids.Parse(value); err == nil {
-				return id, true
-			}
-			if id := q.ids.ID(value); id.Err() == nil {
-				return id, true
-			}
-		}
-	}
-	return providerid.ID{}, false
-}
-
-func (q *question[S]) cachedCandidates(matcher Matcher, offered []string, id providerid.ID) []*Server[S] {
-	if matcher.searches() {
-		return q.cache.candidates(q.node.UID, matcher, offered, q.seen)
-	}
-	if server := q.cache.server(id.Key(), q.seen); server != nil {
-		return []*Server[S]{server}
-	}
-	return nil
-}
-
-// readCandidates uses only reads that began after the question.
-func (q *question[S]) readCandidates(matcher Matcher, offered []string, id providerid.ID) ([]*Server[S], error) {
-	if !matcher.searches() {
-		server, err := q.readID(id)
+// readCandidates uses only reads that began after the look-up did.
+func (l *lookup[S]) readCandidates(s search) ([]*Server[S], error) {
+	if !s.matcher.searches() {
+		server, err := l.readByID(s.id)
 		if errors.Is(err, ErrNotFound) {
 			return nil, nil
 		}
 		return []*Server[S]{server}, err
 	}
-	names := []string{q.node.Name}
-	if matcher == ByShortName {
-		names = slices.Compact(append(names, shortName(q.node.Name)))
+
+	names := []string{l.node.Name}
+	if s.matcher == ByShortName {
+		names = slices.Compact(append(names, shortName(l.node.Name)))
 	}
-	// Only a list shows what a name filter cannot, and only the filter shows what a
-	// list omits. Both count towards "exactly one".
-	needList := matcher != ByName && q.lister != nil
+
+	// Only a list shows what a name filter cannot, and only the filter shows what a list omits.
+	// Both count towards "exactly one".
+	needsList := s.matcher != ByName && l.client.canList()
 	var candidates []*Server[S]
 	for _, name := range names {
-		servers, supported, err := q.readName(name)
-		if err != nil {
+		servers, err := l.readByName(name)
+		if errors.Is(err, errors.ErrUnsupported) {
+			needsList = true
+		} else if err != nil {
 			return nil, err
 		}
-		candidates, needList = append(candidates, servers...), needList || !supported
+		candidates = append(candidates, servers...)
 	}
-	if needList {
-		list, err := q.freshList()
-		if err != nil {
-			return nil, fmt.Errorf("matching by %s: %w", matcher, err)
-		}
-		candidates = append(candidates, list.candidates(matcher, offered)...)
+	if !needsList {
+		return candidates, nil
 	}
-	return candidates, nil
+
+	list, err := l.readList()
+	if err != nil {
+		return nil, fmt.Errorf("matching by %s: %w", s.matcher, err)
+	}
+	return append(candidates, list.candidates(s)...), nil
 }

@@ -47,18 +47,21 @@ func (m Matcher) validate() error {
 	if (kind == "label" || kind == "annotation") && len(validation.IsQualifiedName(key)) == 0 {
 		return nil
 	}
-	return fmt.Errorf("matchers: %q is no matcher; use name, shortName, nameAsID, systemUUID, ip, label:KEY or annotation:KEY", m)
+	return fmt.Errorf("matchers: %q is no matcher; "+
+		"use name, shortName, nameAsID, systemUUID, ip, label:KEY or annotation:KEY", m)
 }
 
-// searches tells the matchers that compare with servers from those that read an ID.
+// searches reports whether the matcher compares the node with servers. The others read a server's
+// ID from the node.
 func (m Matcher) searches() bool {
 	return m == ByName || m == ByShortName || m == BySystemUUID || m == ByIP
 }
 
-// offered returns what the node has for this matcher, if anything.
-func (m Matcher) offered(node *v1.Node) []string {
+// nodeValues returns what the node has for this matcher, if anything.
+func (m Matcher) nodeValues(node *v1.Node) []string {
 	var values []string
-	switch kind, key, _ := strings.Cut(string(m), ":"); {
+	kind, key, _ := strings.Cut(string(m), ":")
+	switch {
 	case m == ByName, m == ByShortName:
 		values = []string{strings.ToLower(node.Name)}
 	case m == ByNameAsID:
@@ -75,8 +78,8 @@ func (m Matcher) offered(node *v1.Node) []string {
 	return slices.DeleteFunc(values, func(s string) bool { return s == "" })
 }
 
-// held returns what the server has for a matcher that searches.
-func (m Matcher) held(server Identity) (values []string) {
+// serverValues returns what the server has for a matcher that searches.
+func (m Matcher) serverValues(server Identity) (values []string) {
 	switch m {
 	case BySystemUUID:
 		return []string{uuidKey(server.SystemUUID)}
@@ -94,19 +97,19 @@ func (m Matcher) held(server Identity) (values []string) {
 	}
 }
 
-// bucket returns an index key that any two matching values share.
-func (m Matcher) bucket(value string) string {
+// indexKey returns a key that any two matching values share.
+func (m Matcher) indexKey(value string) string {
 	if m == ByShortName {
 		return shortName(value)
 	}
 	return value
 }
 
-func (m Matcher) matches(offered []string, server Identity) bool {
-	for _, held := range m.held(server) {
-		for _, value := range offered {
-			// Two FQDNs in different domains are different machines.
-			if held == value || held == m.bucket(value) || m.bucket(held) == value {
+func (m Matcher) matches(nodeValues []string, server Identity) bool {
+	for _, theirs := range m.serverValues(server) {
+		for _, ours := range nodeValues {
+			// Only one side may be shortened: two FQDNs in different domains are different machines.
+			if theirs == ours || theirs == m.indexKey(ours) || m.indexKey(theirs) == ours {
 				return true
 			}
 		}

@@ -27,5 +27,6 @@ func Uninitialized(node *v1.Node) bool {
 	return false
 }
 
-// joining nodes may keep our answer for good: a provider ID and labels are set once.
-func joining(node *v1.Node) bool { return node.Spec.ProviderID == "" || Uninitialized(node) }
+// isJoining reports whether the node may keep our answer for good: a provider ID and labels are
+// set only once.
+func isJoining(node *v1.Node) bool { return node.Spec.ProviderID == "" || Uninitialized(node) }

@@ -57,10 +57,12 @@ func (o Options) Validate() error {
 		errs = append(errs, fmt.Errorf("timeout: %s is negative; use a duration such as 30s", o.Timeout))
 	}
 	if o.MaxStaleness < 0 {
-		errs = append(errs, fmt.Errorf("maxStaleness: %s is negative; use a duration such as 30s, or 0s for no cache", o.MaxStaleness))
+		errs = append(errs, fmt.Errorf(
+			"maxStaleness: %s is negative; use a duration such as 30s, or 0s for no cache", o.MaxStaleness))
 	}
 	if r := o.RequestsPerSecond; r < 0 || math.IsNaN(r) || math.IsInf(r, 0) {
-		errs = append(errs, fmt.Errorf("requestsPerSecond: %v is no rate; use a positive number, or 0 for no limit", r))
+		errs = append(errs, fmt.Errorf(
+			"requestsPerSecond: %v is no rate; use a positive number, or 0 for no limit", r))
 	}
 	return errors.Join(errs...)
 }

@@ -17,9 +17,12 @@ func AllPages[S any](page func(token string) (servers []S, next string, err erro
 		if err != nil {
 			return nil, err
 		}
-		if all, token = append(all, servers...), next; next == "" {
+		all = append(all, servers...)
+		if next == "" {
 			return all, nil
 		}
+		token = next
 	}
-	return nil, bugError(fmt.Sprintf("gave a page token that repeats or never ends, after %d pages of servers", len(seen)))
+	const problem = "gave a page token that repeats or never ends, after %d pages of servers"
+	return nil, bugError(fmt.Sprintf(problem, len(seen)))
 }

@@ -6,7 +6,7 @@
 // shares it.
 //
 // A cache proves presence only. Every [ErrNotFound] and every terminated server
-// comes from a read that began after the question.
+// comes from a read that began after the look-up did.
 package mapper
 
 import (
@@ -94,7 +94,9 @@ type Identity struct {
 func SplitTags(tags []string, separator string) map[string]string {
 	split := make(map[string]string, len(tags))
 	for _, tag := range tags {
-		if key, value, ok := strings.Cut(tag, separator); ok && (split[key] == "" || value != "" && value < split[key]) {
+		key, value, ok := strings.Cut(tag, separator)
+		isLeast := split[key] == "" || value != "" && value < split[key]
+		if ok && isLeast {
 			split[key] = value
 		}
 		if _, ok := split[tag]; !ok {
@@ -109,7 +111,7 @@ type Server[S any] struct {
 	// Raw is the source's own value.
 	Raw S
 	Identity
-	State State // as the source says
+	State State
 }
 
 // State is a server's place in its life cycle. Later releases may add states.
