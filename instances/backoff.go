@@ -1,74 +1,42 @@
 package instances
 
-// With the cache on, a failing node is not asked about again at once, and two loops do not
-// both ask about one node at the same time.
-
-import (
-	"context"
-	"time"
-
-	v1 "k8s.io/api/core/v1"
-
-	"github.com/instancekit/instancekit/mapper"
-)
+import "time"
 
 const (
 	minBackoff = time.Second
 	maxBackoff = 5 * time.Minute
 )
 
-// backoff waits for half the time that the node has been failing.
-func (t *trouble) backoff(now time.Time) time.Time {
-	return now.Add(min(max(now.Sub(t.since)/2, minBackoff), maxBackoff))
+// A backoff keeps a failing node from costing a request every 5 seconds. Until retryAt, questions
+// get the last decision again.
+type backoff struct {
+	failingSince time.Time
+	retryAt      time.Time
+	last         Decision
 }
 
-// A turn marks a node that is being looked up. The sweep and the lifecycle loop go through
-// nodes in one order, so once one catches up with the other they would pay twice for each.
-type turn struct {
-	taken bool
-	over  chan struct{} // made by the first to wait
+// wait is half the time that the node has been failing.
+func (b *backoff) wait(now time.Time) time.Duration {
+	return min(max(now.Sub(b.failingSince)/2, minBackoff), maxBackoff)
 }
 
-// takeTurn waits for a look-up that is under way. It then returns the node's last decision if
-// it is too soon to ask the cloud again, and else a turn to end, which may be nil.
-func (t *table) takeTurn(ctx context.Context, node *v1.Node, now time.Time) (Decision, *turn) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	r := t.rows[node.Name]
-	if r == nil || !r.isAbout(node) {
-		return Decision{}, nil
+// update takes the outcome of a look-up that did not find a live server.
+func (b *backoff) update(now time.Time, d Decision, r ruling, missInterval time.Duration) {
+	b.last = d
+	switch {
+	case r.gone, r.held == ReasonNodeChanged, r.held == ReasonNodesNotSynced:
+		// Nothing is wrong with the cloud.
+		b.retryAt = time.Time{}
+	case r.held == ReasonConfirmingAbsence:
+		b.retryAt = r.until
+	case r.held == ReasonNoWitness:
+		// Each try also pays for witnesses.
+		b.retryAt = now.Add(max(b.wait(now), min(missInterval, maxBackoff)))
+	default:
+		b.retryAt = now.Add(b.wait(now))
 	}
-	if r.taken {
-		if r.over == nil {
-			r.over = make(chan struct{})
-		}
-		over := r.over
-		t.mu.Unlock()
-		select {
-		case <-over:
-		case <-ctx.Done():
-		}
-		t.mu.Lock()
-		now = time.Now()
-	}
-	if r.trouble != nil && now.Before(r.trouble.retryAt) && r.isAbout(node) && r.reporting == mapper.Reporting(node) {
-		return r.trouble.last, nil
-	}
-	if r.taken { // nobody waits twice
-		return Decision{}, nil
-	}
-	r.taken = true
-	return Decision{}, &r.turn
-}
 
-func (t *table) endTurn(turn *turn) {
-	if turn == nil {
-		return
+	if !r.until.IsZero() && r.until.Before(b.retryAt) {
+		b.retryAt = r.until
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if turn.over != nil {
-		close(turn.over)
-	}
-	turn.taken, turn.over = false, nil
 }

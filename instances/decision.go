@@ -1,22 +1,16 @@
 package instances
 
 import (
-	"context"
-	"errors"
 	"fmt"
 
-	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
-
-	"github.com/instancekit/instancekit/mapper"
-	"github.com/instancekit/instancekit/providerid"
 )
 
 // Decision is what the adapter concludes about a node. The three methods of
 // InstancesV2 are views of it.
 type Decision struct {
-	Verdict Verdict // what happens to the node
-	Reason  Reason  // why
+	Verdict Verdict
+	Reason  Reason
 	// Message is for an operator. It names the node and what was looked for, and says
 	// what to do if anything is wrong.
 	Message string
@@ -57,7 +51,7 @@ const (
 	ReasonTimeout             Reason = "Timeout"             // the backend did not answer in time
 	ReasonMalformedProviderID Reason = "MalformedProviderID" // the provider ID is ours, and broken
 	ReasonAmbiguousMatch      Reason = "AmbiguousMatch"      // several servers match
-	ReasonUnmatched           Reason = "Unmatched"           // no matcher applies, or the only match is stopped while the kubelet reports
+	ReasonUnmatched           Reason = "Unmatched"           // the matchers prove nothing
 	ReasonMetadataFailed      Reason = "MetadataFailed"      // the server was found, and its metadata was not usable
 )
 
@@ -74,38 +68,7 @@ const (
 	ReasonNodesNotSynced    Reason = "NodesNotSynced"    // the cluster's Nodes are not known yet
 )
 
-func decision(node *v1.Node, verdict Verdict, reason Reason, text string) Decision {
-	return Decision{Verdict: verdict, Reason: reason, Message: `node "` + node.Name + `": ` + text}
-}
-
-// failure is the decision for a look-up that gave no answer.
-func failure(node *v1.Node, err error) Decision {
-	verdict, reason := Unknown, ReasonLookupFailed
-	var ambiguous *mapper.AmbiguousError
-	switch {
-	case errors.Is(err, mapper.ErrThrottled):
-		reason = ReasonThrottled
-	case errors.Is(err, context.DeadlineExceeded):
-		reason = ReasonTimeout
-	case errors.As(err, &ambiguous):
-		reason = ReasonAmbiguousMatch
-	case errors.Is(err, mapper.ErrUnmatched):
-		reason = ReasonUnmatched
-	case errors.Is(err, providerid.ErrForeign):
-		verdict, reason = Unmanaged, ReasonForeignProviderID
-	case errors.Is(err, providerid.ErrMalformed):
-		reason = ReasonMalformedProviderID
-	}
-	d := decision(node, verdict, reason, err.Error())
-	d.cause = err
-	return d
-}
-
-func metadataFailure(node *v1.Node, err error) Decision {
-	d := decision(node, Unknown, ReasonMetadataFailed, err.Error())
-	d.cause = err
-	return d
-}
+func (d Decision) found() bool { return d.Verdict == Present || d.Verdict == Shutdown }
 
 // decisionError is a Decision as the error of an InstancesV2 method.
 type decisionError struct{ Decision }

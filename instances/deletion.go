@@ -1,108 +1,177 @@
 package instances
 
-// This file holds every rule for deleting a Node; docs/deletion.md lists the same
-// ones in the same order. The rules are pure functions of their evidence. They apply
-// only after a direct read, begun after the question, found the server missing or
-// terminated.
+// This file holds every rule for deleting a Node, and every reset of the evidence. It does no I/O
+// and reads no clock. docs/deletion.md lists the same rules in the same order.
 
 import (
 	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/instancekit/instancekit/mapper"
 )
 
-// A hold is a reason to keep a Node. The zero hold lets it go.
-type hold struct {
-	reason Reason
-	why    string
-	// until is the earliest time at which the hold can end by itself, if known.
-	until time.Time
-}
-
-func (h hold) holds() bool { return h.reason != "" }
-
-const checkAccess = "check that the CCM's credentials, project and region are the right ones"
-
-// vetoes applies the rules that need only the Node.
-func (d Deletion) vetoes(node *v1.Node, terminated bool, now time.Time) hold {
-	switch oldAt := node.CreationTimestamp.Add(d.MinNodeAge); {
-	case mapper.Reporting(node) && terminated:
-		return hold{reason: ReasonKubeletReporting, why: "its kubelet is reporting; if that lasts, check the node's provider ID and kube-controller-manager"}
-	case mapper.Reporting(node):
-		return hold{reason: ReasonKubeletReporting, why: "its kubelet is reporting; if that lasts, " + checkAccess + ", and that the server's name or ID and tags fit the node"}
-	case d.Never:
-		return hold{reason: ReasonDeletionOff, why: "the option deletion.never is set; delete the Node by hand if its server is gone"}
-	case !needsHistory(node, terminated):
-		return hold{}
-	case node.Spec.ProviderID == "" && !mapper.Uninitialized(node) && !d.Unclaimed:
-		return hold{reason: ReasonUnclaimed, why: "it has no provider ID and no uninitialized taint, so it may never have been ours; delete it by hand, or set the option deletion.unclaimed"}
-	case d.MinNodeAge > 0 && now.Before(oldAt):
-		return hold{reason: ReasonNodeTooNew, until: oldAt, why: fmt.Sprintf("it is less than %s old, and cloud APIs show new servers late; wait", d.MinNodeAge)}
-	default:
-		return hold{}
-	}
-}
-
-// needsHistory is false for a terminated server, which the cloud vouches for, and for
-// a hand-built Node, so that a provider's first unit test sees false, nil at once.
-func needsHistory(node *v1.Node, terminated bool) bool {
-	return !terminated && !node.CreationTimestamp.IsZero()
-}
-
-// A sight is what the witnesses showed.
-type sight int
-
-const (
-	seeing      sight = iota // a witness's server was found, or there is no other node
-	blind                    // none was found, and one has a reporting kubelet or its read failed
-	blindOrDead              // none was found and none reports: they may all be gone
-)
-
-// evidence is the history of a missing server. A hit, an error or a kubelet's report clears it.
+// evidence is what earlier observations have shown about one Node.
 type evidence struct {
-	misses     int
-	lastMiss   time.Time
+	// These say which Node it is about.
+	uid        types.UID
+	providerID string
+
+	// misses counts the direct reads in a row that did not find the server. The last one that
+	// counted ended at lastMiss.
+	misses   int
+	lastMiss time.Time
+	// lastReset is the last hit or error. A miss whose read began earlier does not count.
+	lastReset time.Time
+	// blindSince is the start of the blind hold, or zero.
 	blindSince time.Time
 }
 
-// miss applies the witness and persistence rules to one direct miss, whose read ran
-// from start to end.
-func (d Deletion) miss(e evidence, s sight, start, end time.Time) (evidence, hold) {
-	const noWitness = "the backend sees no other node's server either"
-	if s == blind {
-		return evidence{}, hold{reason: ReasonNoWitness, why: noWitness + "; " + checkAccess}
-	}
-	if s == blindOrDead {
-		if e.blindSince.IsZero() {
-			e.blindSince = end
-		}
-		if until := e.blindSince.Add(d.BlindHold); end.Before(until) {
-			why := fmt.Sprintf("%s; %s, or else wait: the hold ends in %s", noWitness, checkAccess, until.Sub(end).Round(time.Second))
-			return evidence{blindSince: e.blindSince}, hold{reason: ReasonNoWitness, why: why, until: until}
-		}
-	}
-	if e.misses == 0 || !start.Before(e.lastMiss.Add(d.MissInterval)) {
-		e.misses, e.lastMiss = e.misses+1, end
-	}
-	if e.misses < d.Misses {
-		why := fmt.Sprintf("that is miss %d of %d, which must be %s apart; wait, or if the server exists, check the cloud API", e.misses, d.Misses, d.MissInterval)
-		return e, hold{reason: ReasonConfirmingAbsence, why: why, until: e.lastMiss.Add(d.MissInterval)}
-	}
-	return e, hold{}
+// A ruling says what becomes of a Node. The zero value keeps it, and has nothing to say.
+type ruling struct {
+	// gone says that the Node is to be deleted.
+	gone bool
+	// held is the reason to keep a Node whose server is missing or terminated, and why explains it.
+	held Reason
+	why  string
+	// until is the earliest time at which the hold can end by itself, if that is known.
+	until time.Time
+	// needsWitnesses asks for the same observation again, with the witnesses' testimony.
+	needsWitnesses bool
 }
 
-// recheck compares the Node that was asked about with the current one, or nil. It comes
-// last, because the controller deletes by name.
-func recheck(asked, current *v1.Node) hold {
-	switch {
-	case current == nil, current.UID != asked.UID, current.Spec.ProviderID != asked.Spec.ProviderID:
-		return hold{reason: ReasonNodeChanged, why: "it was replaced, initialized or deleted during the check; wait for the next one"}
-	case mapper.Reporting(current):
-		return hold{reason: ReasonKubeletReporting, why: "its kubelet began to report during the check; wait for the next one"}
-	default:
-		return hold{}
+func hold(reason Reason, why string) ruling { return ruling{held: reason, why: why} }
+
+func holdUntil(until time.Time, reason Reason, why string) ruling {
+	return ruling{held: reason, why: why, until: until}
+}
+
+const checkAccess = "check that the CCM's credentials, project and region are the right ones"
+
+// judge takes one observation of a Node, and returns the ruling and the next evidence.
+func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
+	node := o.node
+
+	// Resets. Evidence about another Node of this name, or another server, says nothing.
+	if e.uid != node.UID || e.providerID != node.Spec.ProviderID {
+		e = evidence{uid: node.UID, providerID: node.Spec.ProviderID}
 	}
+	if o.kubeletReports() {
+		e.misses = 0
+		e.blindSince = time.Time{}
+	}
+	switch o.finding {
+	case nothingRead:
+		return ruling{}, e
+	case serverFound:
+		e.misses = 0
+		e.blindSince = time.Time{}
+		e.lastReset = latest(e.lastReset, o.start)
+		return ruling{}, e
+	case readFailed:
+		e.misses = 0
+		e.blindSince = time.Time{}
+		e.lastReset = o.end
+		return ruling{}, e
+	}
+
+	// From here on, a direct read has found the server missing or terminated. The cloud vouches for
+	// a terminated server, so only a missing one needs proof. A Node without a creation time was
+	// built by hand, in a unit test that has no clock to wait on.
+	needsProof := o.finding == serverMissing && !node.CreationTimestamp.IsZero()
+
+	// Kubelet: a machine that reports is alive, whatever the cloud says.
+	if mapper.Reporting(node) {
+		fix := checkAccess + ", and that the server's name or ID and tags fit the node"
+		if o.finding == serverTerminated {
+			fix = "check the node's provider ID and kube-controller-manager"
+		}
+		return hold(ReasonKubeletReporting, "its kubelet is reporting; if that lasts, "+fix), e
+	}
+
+	// Never.
+	if d.Never {
+		return hold(ReasonDeletionOff,
+			"the option deletion.never is set; delete the Node by hand if its server is gone"), e
+	}
+
+	// Claim: a machine of no cloud at all may have joined the cluster.
+	if needsProof && isUnclaimed(node) && !d.Unclaimed {
+		return hold(ReasonUnclaimed, "it has no provider ID and no uninitialized taint, so it may never "+
+			"have been ours; delete it by hand, or set the option deletion.unclaimed"), e
+	}
+
+	// Age.
+	oldAt := node.CreationTimestamp.Add(d.MinNodeAge)
+	if needsProof && d.MinNodeAge > 0 && o.end.Before(oldAt) {
+		why := fmt.Sprintf("it is less than %s old, and cloud APIs show new servers late; wait", d.MinNodeAge)
+		return holdUntil(oldAt, ReasonNodeTooNew, why), e
+	}
+
+	// Sync: until the other Nodes are known, this one would pass for the only one.
+	if !o.nodesSynced {
+		return hold(ReasonNodesNotSynced, "the CCM has not read the cluster's Nodes yet; "+
+			"if that lasts, check that it may list and watch them"), e
+	}
+
+	if needsProof {
+		// Witness: with the wrong credentials, every server looks deleted.
+		const noWitness = "the backend sees no other node's server either; " + checkAccess
+		switch o.witnesses.outcome {
+		case notConsulted:
+			return ruling{needsWitnesses: true}, e
+		case blind:
+			e.misses = 0
+			e.blindSince = time.Time{}
+			return hold(ReasonNoWitness, noWitness), e
+		case blindOrAllGone:
+			if e.blindSince.IsZero() {
+				e.blindSince = o.end
+			}
+			if until := e.blindSince.Add(d.BlindHold); o.end.Before(until) {
+				e.misses = 0
+				why := fmt.Sprintf("%s, or else wait: the hold ends in %s", noWitness, until.Sub(o.end).Round(time.Second))
+				return holdUntil(until, ReasonNoWitness, why), e
+			}
+		}
+
+		// Persistence: an API can deny a live server for a moment.
+		if o.start.Before(e.lastReset) {
+			return hold(ReasonConfirmingAbsence, "a later read disagrees; wait for the next check"), e
+		}
+		if e.misses == 0 || !o.start.Before(e.lastMiss.Add(d.MissInterval)) {
+			e.misses++
+			e.lastMiss = o.end
+		}
+		if e.misses < d.Misses {
+			why := fmt.Sprintf("that is miss %d of %d, which must be %s apart; "+
+				"wait, or if the server exists, check the cloud API", e.misses, d.Misses, d.MissInterval)
+			return holdUntil(e.lastMiss.Add(d.MissInterval), ReasonConfirmingAbsence, why), e
+		}
+	}
+
+	// Recheck: the controller deletes by name, and the reads above took time.
+	if o.current == nil || o.current.UID != node.UID || o.current.Spec.ProviderID != node.Spec.ProviderID {
+		return hold(ReasonNodeChanged,
+			"it was replaced, initialized or deleted during the check; wait for the next one"), e
+	}
+	if mapper.Reporting(o.current) {
+		return hold(ReasonKubeletReporting, "its kubelet began to report during the check; wait for the next one"), e
+	}
+
+	return ruling{gone: true}, e
+}
+
+// isUnclaimed reports whether nothing on the Node says that it runs on a cloud's server.
+func isUnclaimed(node *v1.Node) bool {
+	return node.Spec.ProviderID == "" && !mapper.Uninitialized(node)
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,11 +22,12 @@ type Instances[S any] struct {
 	mapper   *mapper.Mapper[S]
 	options  Options
 	deletion Deletion        // with defaults
-	selector labels.Selector // or nil
+	selector labels.Selector // ExcludeSelector
 
-	nodes  *table
-	sights sights
-	source atomic.Pointer[nodeSource]
+	tracker   *tracker
+	nodes     *clusterNodes
+	witnesses *witnesses
+	reporter  *reporter
 }
 
 var (
@@ -39,22 +39,23 @@ var (
 // bad option, and any optional method with the wrong signature.
 func New[S any](backend Backend[S], ids *providerid.Codec, o Options) (*Instances[S], error) {
 	m, err := mapper.New(backend, ids, o.forMapper())
-	if err := errors.Join(err, o.validateOwn()); err != nil {
+	err = errors.Join(err, o.validateOwn())
+	if err != nil {
 		return nil, fmt.Errorf("invalid backend or options: %w", err)
 	}
-	i := &Instances[S]{backend: backend, mapper: m, options: o, deletion: o.Deletion.withDefaults()}
-	i.sights.life = i.deletion.sightLife()
-	i.power, _ = backend.(mapper.PowerStateReader[S])
-	if selector, _ := labels.Parse(o.ExcludeSelector); !selector.Empty() { // validated above
-		i.selector = selector
+
+	i := &Instances[S]{
+		backend:  backend,
+		mapper:   m,
+		options:  o,
+		deletion: o.Deletion.withDefaults(),
+		reporter: newReporter(o.Hooks),
 	}
-	i.nodes = newTable(func(node *v1.Node) bool {
-		if node.Spec.ProviderID == "" || i.exclusion(node) != "" {
-			return false
-		}
-		_, err := ids.Parse(node.Spec.ProviderID)
-		return err == nil
-	}, o.Hooks.OnHeld)
+	i.power, _ = backend.(mapper.PowerStateReader[S])
+	i.selector, _ = labels.Parse(o.ExcludeSelector) // It was validated above.
+	i.tracker = newTracker(i.deletion, i.power != nil, &i.reporter.held)
+	i.nodes = &clusterNodes{tracker: i.tracker}
+	i.witnesses = newWitnesses(i.deletion, i.witnessCandidates, i.readWitness)
 	return i, nil
 }
 
@@ -72,16 +73,35 @@ func (i *Instances[S]) Capabilities() Capabilities {
 // Excludes reports whether the option ExcludeSelector or Exclude leaves the node alone.
 func (i *Instances[S]) Excludes(node *v1.Node) bool { return node != nil && i.exclusion(node) != "" }
 
+// exclusion says what excludes the node, or is empty.
+func (i *Instances[S]) exclusion(node *v1.Node) (by string) {
+	if !i.selector.Empty() && i.selector.Matches(labels.Set(node.Labels)) {
+		return fmt.Sprintf("it matches the option excludeSelector, %q", i.options.ExcludeSelector)
+	}
+	if i.options.Exclude == nil {
+		return ""
+	}
+
+	defer func() {
+		if value := recover(); value != nil {
+			by = fmt.Sprintf("the provider's Exclude rule panicked: %v", value)
+		}
+	}()
+	if i.options.Exclude(node) {
+		return "the provider's Exclude rule says so"
+	}
+	return ""
+}
+
 // Decide returns the decision behind the three methods. It is a question like theirs,
 // so a miss counts as evidence.
 func (i *Instances[S]) Decide(ctx context.Context, node *v1.Node) Decision {
-	d, _ := i.answer(ctx, node, shutdownView)
-	return d
+	return i.ask(ctx, node, askShutdown).Decision
 }
 
 // InstanceExists returns false only for [Gone], and an error for [Unknown].
 func (i *Instances[S]) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	d, _ := i.answer(ctx, node, existsView)
+	d := i.ask(ctx, node, askExists).Decision
 	if d.Verdict == Unknown {
 		return false, decisionError{d}
 	}
@@ -91,7 +111,7 @@ func (i *Instances[S]) InstanceExists(ctx context.Context, node *v1.Node) (bool,
 // InstanceShutdown returns true only for [Shutdown]. For [Gone] its error wraps
 // [cloudprovider.InstanceNotFound].
 func (i *Instances[S]) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	d, _ := i.answer(ctx, node, shutdownView)
+	d := i.ask(ctx, node, askShutdown).Decision
 	if d.Verdict == Unknown || d.Verdict == Gone {
 		return false, decisionError{d}
 	}
@@ -101,14 +121,14 @@ func (i *Instances[S]) InstanceShutdown(ctx context.Context, node *v1.Node) (boo
 // InstanceMetadata returns a fresh copy of the node's metadata, or an error, and never
 // nil, nil. For [Gone] the error wraps [cloudprovider.InstanceNotFound].
 func (i *Instances[S]) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	d, metadata := i.answer(ctx, node, metadataView)
+	a := i.ask(ctx, node, askMetadata)
 	switch {
-	case metadata != nil:
-		return metadata, nil
-	case d.Verdict == Unmanaged && !mapper.Uninitialized(node):
+	case a.metadata != nil:
+		return a.metadata, nil
+	case a.Verdict == Unmanaged && !mapper.Uninitialized(node):
 		// This changes nothing. On an uninitialized node it would lift the taint.
 		return &cloudprovider.InstanceMetadata{}, nil
 	default:
-		return nil, decisionError{d}
+		return nil, decisionError{a.Decision}
 	}
 }

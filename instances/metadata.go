@@ -13,15 +13,34 @@ import (
 	"github.com/instancekit/instancekit/topology"
 )
 
-// metadata shares no memory with the backend's answer: the controller edits it.
-func (i *Instances[S]) metadata(ctx context.Context, node *v1.Node, server mapper.Server[S]) (*cloudprovider.InstanceMetadata, error) {
+// withMetadata adds the metadata to the decision for a server that was found.
+func (i *Instances[S]) withMetadata(ctx context.Context, node *v1.Node, server mapper.Server[S], d Decision) answer {
+	metadata, err := i.metadata(ctx, node, server)
+	if err != nil {
+		return answer{Decision: metadataFailed(node, err)}
+	}
+
+	// The controller applies the answer by name, so a successor would get it, for good.
+	if current := i.nodes.current(node); node.UID != "" && current != nil && current.UID != node.UID {
+		const text = "it was replaced by another Node of its name during the look-up; wait for the next one"
+		return answer{Decision: newDecision(node, Unknown, ReasonNodeChanged, text)}
+	}
+	return answer{Decision: d, metadata: metadata}
+}
+
+// metadata shares no memory with the backend's answer, because the controller edits it.
+func (i *Instances[S]) metadata(
+	ctx context.Context, node *v1.Node, server mapper.Server[S],
+) (*cloudprovider.InstanceMetadata, error) {
 	var raw Metadata
-	if err := i.mapper.Do(ctx, mapper.OpMetadata, server.ID, func(ctx context.Context) (err error) {
+	err := i.mapper.Do(ctx, mapper.OpMetadata, server.ID, func(ctx context.Context) (err error) {
 		raw, err = i.backend.Metadata(ctx, node, server.Raw)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
+
 	location, err := i.options.Topology.Apply(topology.Location{Region: raw.Region, Zone: raw.Zone})
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", server.ID, err)
@@ -32,12 +51,15 @@ func (i *Instances[S]) metadata(ctx context.Context, node *v1.Node, server mappe
 	}
 	labels, dropped := topology.Labels(raw.Labels)
 	if len(dropped) > 0 {
-		level := 2 // labels matter only at initialization
+		level := 2 // Labels matter only at initialization.
 		if node.Spec.ProviderID == "" || mapper.Uninitialized(node) {
 			level = 0
 		}
-		klog.FromContext(ctx).V(level).Info("Dropped labels whose keys are invalid, or reserved for Kubernetes; rename them in the backend", "node", klog.KObj(node), "keys", dropped)
+		klog.FromContext(ctx).V(level).Info(
+			"Dropped labels whose keys are invalid, or reserved for Kubernetes; rename them in the backend",
+			"node", klog.KObj(node), "keys", dropped)
 	}
+
 	return &cloudprovider.InstanceMetadata{
 		ProviderID:       cmp.Or(node.Spec.ProviderID, server.ID.String()),
 		InstanceType:     topology.LabelValue(raw.Type),

@@ -100,7 +100,8 @@ func (o Options) validateOwn() error {
 		{"blindHold", d.BlindHold < mapper.Off},
 	} {
 		if option.negative {
-			errs = append(errs, fmt.Errorf("deletion.%s is negative; give a positive value, or leave it out for the default", option.name))
+			errs = append(errs, fmt.Errorf(
+				"deletion.%s is negative; give a positive value, or leave it out for the default", option.name))
 		}
 	}
 	return errors.Join(errs...)
@@ -108,9 +109,14 @@ func (o Options) validateOwn() error {
 
 func (o Options) forMapper() mapper.Options {
 	return mapper.Options{
-		Matchers: o.Matchers, ClusterTags: o.ClusterTags, AnyClusterTag: o.AnyClusterTag,
-		Timeout: o.Timeout, MaxStaleness: o.MaxStaleness, RequestsPerSecond: o.RequestsPerSecond,
-		OnRequest: o.Hooks.OnRequest, OnCache: o.Hooks.OnCache,
+		Matchers:          o.Matchers,
+		ClusterTags:       o.ClusterTags,
+		AnyClusterTag:     o.AnyClusterTag,
+		Timeout:           o.Timeout,
+		MaxStaleness:      o.MaxStaleness,
+		RequestsPerSecond: o.RequestsPerSecond,
+		OnRequest:         o.Hooks.OnRequest,
+		OnCache:           o.Hooks.OnCache,
 	}
 }
 

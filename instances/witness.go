@@ -1,95 +1,180 @@
 package instances
 
+// This file finds out whether the backend can see other nodes' servers. Wrong credentials make
+// every server look deleted, and so can one failing zone.
+
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/instancekit/instancekit/mapper"
 )
 
-// sightLife is how long nodes share what their witnesses showed. One answer must never
-// vouch for two misses of a node.
-func (d Deletion) sightLife() time.Duration { return min(5*time.Second, d.MissInterval/2) }
-
-// A scope is where witnesses come from.
-type scope struct {
-	zone          string // or "" for any: Nodes that failed to initialize are no zone of their own
-	onlyReporting bool
+// A witness is a Node of ours whose server can be read to show that the backend works.
+type witness struct {
+	node      *v1.Node
+	zone      string
+	reporting bool
+	absent    bool
 }
 
-// witness finds out whether the backend can see other nodes' servers. Wrong
-// credentials make every server look deleted, and so can one failing zone.
-func (i *Instances[S]) witness(ctx context.Context, node *v1.Node) sight {
-	s, inZone := i.consult(ctx, node, scope{zone: node.Labels[v1.LabelTopologyZone]})
-	if !inZone {
-		s, _ = i.consult(ctx, node, scope{})
-	} else if s == blindOrDead {
-		// A silent zone is not dead if we cannot see the live nodes elsewhere either.
-		if elsewhere, _ := i.consult(ctx, node, scope{onlyReporting: true}); elsewhere == blind {
-			return blind
+// rank puts the witnesses that are most likely to be found first.
+func (w witness) rank() int {
+	switch {
+	case w.reporting:
+		return 0
+	case !w.absent:
+		return 1
+	default:
+		return 2
+	}
+}
+
+// witnesses shares the candidates and their reads for a few seconds, so that 500 missing servers
+// do not each pay for a scan of the Nodes and for a request.
+type witnesses struct {
+	count int
+	// ttl is shorter than the interval between misses, so each miss of a node has reads of its own.
+	ttl  time.Duration
+	scan func() ([]witness, error)
+	read func(context.Context, *v1.Node) error
+
+	roster  atomic.Pointer[roster]
+	results *utilcache.Expiring // of witnessRead, by Node name
+}
+
+// A roster is every witness, in the order to try them.
+type roster struct {
+	witnesses []witness
+	expires   time.Time
+}
+
+type witnessRead struct{ err error }
+
+func newWitnesses(d Deletion, scan func() ([]witness, error), read func(context.Context, *v1.Node) error) *witnesses {
+	return &witnesses{
+		count:   d.Witnesses,
+		ttl:     min(5*time.Second, d.MissInterval/2),
+		scan:    scan,
+		read:    read,
+		results: utilcache.NewExpiring(),
+	}
+}
+
+func (ws *witnesses) consult(ctx context.Context, node *v1.Node) testimony {
+	all, err := ws.candidates()
+	if err != nil {
+		return testimony{outcome: blind}
+	}
+
+	// A Node that failed to initialize has no zone label, and any zone will do for it.
+	zone := node.Labels[v1.LabelTopologyZone]
+	inZone := ws.choose(all, node, func(w witness) bool { return zone == "" || w.zone == zone })
+	if len(inZone) == 0 {
+		return ws.readAll(ctx, ws.choose(all, node, func(witness) bool { return true }))
+	}
+
+	// A silent zone is not gone if the reporting nodes elsewhere cannot be seen either.
+	t := ws.readAll(ctx, inZone)
+	if t.outcome == blindOrAllGone {
+		elsewhere := ws.readAll(ctx, ws.choose(all, node, func(w witness) bool { return w.reporting }))
+		if elsewhere.outcome == blind {
+			return elsewhere
 		}
 	}
-	return s
+	return t
 }
 
-// consult reads the servers of a few other nodes. It returns false if there are none.
-func (i *Instances[S]) consult(ctx context.Context, node *v1.Node, from scope) (sight, bool) {
-	witnesses := i.nodes.witnesses(node.Name, from, i.deletion.Witnesses)
-	if len(witnesses) == 0 {
-		return seeing, false
+func (ws *witnesses) candidates() ([]witness, error) {
+	if r := ws.roster.Load(); r != nil && time.Now().Before(r.expires) {
+		return r.witnesses, nil
 	}
-	if s, ok := i.sights.get(from); ok {
-		return s, true
+
+	all, err := ws.scan()
+	if err != nil {
+		return nil, err
 	}
-	s := blindOrDead
-	for _, w := range witnesses {
-		_, err := i.mapper.Find(ctx, w.node, mapper.Proof)
-		if err == nil {
-			s = seeing
+	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	slices.SortStableFunc(all, func(a, b witness) int { return cmp.Compare(a.rank(), b.rank()) })
+
+	// A roster of one is not shared, because that node would go without a witness on old news.
+	if len(all) > 1 {
+		r := &roster{witnesses: all, expires: time.Now().Add(ws.ttl)}
+		ws.roster.Store(r)
+		time.AfterFunc(ws.ttl, func() { ws.roster.CompareAndSwap(r, nil) }) // It keeps Nodes in memory.
+	}
+	return all, nil
+}
+
+func (ws *witnesses) choose(all []witness, node *v1.Node, fits func(witness) bool) []witness {
+	var chosen []witness
+	for _, w := range all {
+		if len(chosen) == ws.count {
 			break
 		}
+		if w.node.Name != node.Name && fits(w) {
+			chosen = append(chosen, w)
+		}
+	}
+	return chosen
+}
+
+func (ws *witnesses) readAll(ctx context.Context, chosen []witness) testimony {
+	if len(chosen) == 0 {
+		return testimony{outcome: canSee}
+	}
+	t := testimony{outcome: blindOrAllGone}
+	for _, w := range chosen {
+		err := ws.readShared(ctx, w.node)
+		if err == nil {
+			return testimony{outcome: canSee}
+		}
 		if w.reporting || !errors.Is(err, mapper.ErrNotFound) {
-			s = blind
+			t.outcome = blind
 		}
 	}
+	return t
+}
+
+func (ws *witnesses) readShared(ctx context.Context, node *v1.Node) error {
+	shared, _ := ws.results.Get(node.Name)
+	if result, ok := shared.(witnessRead); ok {
+		return result.err
+	}
+	err := ws.read(ctx, node)
 	if ctx.Err() == nil {
-		i.sights.put(from, s)
+		ws.results.Set(node.Name, witnessRead{err}, ws.ttl)
 	}
-	return s, true
+	return err
 }
 
-// sights shares recent answers, so that 500 missing servers do not each pay for one.
-type sights struct {
-	life    time.Duration
-	mu      sync.Mutex
-	byScope map[scope]datedSight
-}
-
-type datedSight struct {
-	sight sight
-	at    time.Time
-}
-
-func (s *sights) get(from scope) (sight, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	dated, ok := s.byScope[from]
-	return dated.sight, ok && time.Since(dated.at) < s.life
-}
-
-func (s *sights) put(from scope, value sight) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	fresh := map[scope]datedSight{}
-	for other, dated := range s.byScope {
-		if time.Since(dated.at) < s.life {
-			fresh[other] = dated
+// witnessCandidates scans the cluster's Nodes for those with a provider ID of ours.
+func (i *Instances[S]) witnessCandidates() ([]witness, error) {
+	nodes, err := i.nodes.list()
+	var all []witness
+	for _, node := range nodes {
+		if _, err := i.mapper.IDs().Parse(node.Spec.ProviderID); err != nil || i.Excludes(node) {
+			continue
 		}
+		all = append(all, witness{
+			node:      node,
+			zone:      node.Labels[v1.LabelTopologyZone],
+			reporting: mapper.Reporting(node),
+			absent:    i.tracker.isAbsent(node),
+		})
 	}
-	fresh[from] = datedSight{sight: value, at: time.Now()}
-	s.byScope = fresh
+	return all, err
+}
+
+func (i *Instances[S]) readWitness(ctx context.Context, node *v1.Node) error {
+	_, err := i.mapper.Find(ctx, node, mapper.Proof)
+	return err
 }

@@ -2,23 +2,15 @@ package ccm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/instancekit/instancekit/instances"
 )
@@ -53,8 +45,7 @@ The exit code is 0 whatever the verdicts are.`,
 	}
 	in.addFlags(command, p.Name)
 	command.RunE = func(_ *cobra.Command, names []string) error {
-		ctx, stop := context.WithCancel(quietly(command.Context()))
-		defer stop()
+		ctx := quietly(command.Context())
 		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) { o.Deletion.Misses = 1 })
 		if err != nil {
 			return err
@@ -67,9 +58,12 @@ The exit code is 0 whatever the verdicts are.`,
 		if err != nil {
 			return err
 		}
-		if err := inform(ctx, s.adapter, all); err != nil {
+		lister, err := listerOf(all)
+		if err != nil {
 			return err
 		}
+		s.adapter.SetNodeLister(lister)
+
 		explanations := make([]explanation, len(nodes))
 		for i, node := range nodes {
 			explanations[i] = explain(ctx, s.adapter, node)
@@ -89,7 +83,9 @@ func pick(all []*v1.Node, names []string) ([]*v1.Node, error) {
 	nodes := make([]*v1.Node, len(names))
 	for i, name := range names {
 		name = strings.TrimPrefix(name, "node/") // as kubectl -o name prints it
-		at, ok := slices.BinarySearchFunc(all, name, func(n *v1.Node, name string) int { return strings.Compare(n.Name, name) })
+		at, ok := slices.BinarySearchFunc(all, name, func(node *v1.Node, name string) int {
+			return strings.Compare(node.Name, name)
+		})
 		if !ok {
 			return nil, fmt.Errorf("there is no node %q; leave the names out to see all %d", name, len(all))
 		}
@@ -98,41 +94,15 @@ func pick(all []*v1.Node, names []string) ([]*v1.Node, error) {
 	return nodes, nil
 }
 
-// inform gives the adapter a Node informer over a fixed set of Nodes, and waits until the
-// adapter has seen them all.
-func inform(ctx context.Context, adapter cloudprovider.InformerUser, nodes []*v1.Node) error {
-	list := &v1.NodeList{}
+// listerOf returns a lister over a fixed set of Nodes.
+func listerOf(nodes []*v1.Node) (corelisters.NodeLister, error) {
+	indexer := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{})
 	for _, node := range nodes {
-		list.Items = append(list.Items, *node)
+		if err := indexer.Add(node); err != nil {
+			return nil, err
+		}
 	}
-	informer := &fixedInformer{SharedIndexInformer: cache.NewSharedIndexInformer(&fixedList{cache.ListWatch{
-		ListWithContextFunc:  func(context.Context, metav1.ListOptions) (runtime.Object, error) { return list, nil },
-		WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) { return watch.NewFake(), nil },
-	}}, &v1.Node{}, 0, cache.Indexers{})}
-	factory := informers.NewSharedInformerFactory(nil, 0)
-	factory.InformerFor(&v1.Node{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer { return informer })
-	adapter.SetInformers(factory)
-	if informer.handler == nil {
-		return errors.New("the adapter did not ask for the Nodes")
-	}
-	go informer.RunWithContext(ctx)
-	return wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) { return informer.handler.HasSynced(), nil })
-}
-
-type fixedList struct{ cache.ListWatch }
-
-// IsWatchListSemanticsUnSupported makes newer clients list, and not wait for a stream.
-func (*fixedList) IsWatchListSemanticsUnSupported() bool { return true }
-
-// fixedInformer remembers the adapter's handler, which syncs after the informer itself.
-type fixedInformer struct {
-	cache.SharedIndexInformer
-	handler cache.ResourceEventHandlerRegistration
-}
-
-func (f *fixedInformer) AddEventHandler(h cache.ResourceEventHandler) (_ cache.ResourceEventHandlerRegistration, err error) {
-	f.handler, err = f.SharedIndexInformer.AddEventHandler(h)
-	return f.handler, err
+	return corelisters.NewNodeLister(indexer), nil
 }
 
 func explain[S any](ctx context.Context, adapter *instances.Instances[S], node *v1.Node) explanation {
@@ -166,7 +136,10 @@ func printExplanations(out io.Writer, explanations []explanation) error {
 		for _, address := range m.Addresses {
 			addresses = append(addresses, address.Address)
 		}
-		rows = append(rows, []string{e.Node, string(e.Verdict), string(e.Reason), m.ProviderID, m.InstanceType, m.Region, m.Zone, strings.Join(addresses, ",")})
+		rows = append(rows, []string{
+			e.Node, string(e.Verdict), string(e.Reason),
+			m.ProviderID, m.InstanceType, m.Region, m.Zone, strings.Join(addresses, ","),
+		})
 		if e.MetadataError != "" {
 			notes.WriteString("\n" + e.MetadataError + "\n")
 		}

@@ -1,0 +1,122 @@
+package instances
+
+// This file tells operators what was decided. It calls the hooks, and never under a lock.
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+)
+
+type reporter struct {
+	hooks Hooks
+	held  heldGauge
+}
+
+func newReporter(hooks Hooks) *reporter {
+	return &reporter{hooks: hooks, held: heldGauge{counts: map[Reason]int{}}}
+}
+
+func (r *reporter) decision(ctx context.Context, node *v1.Node, d Decision, isNews bool) {
+	r.flushHeld()
+	if isNews {
+		klog.FromContext(ctx).Info("Node's verdict changed",
+			"node", klog.KObj(node), "verdict", d.Verdict, "reason", d.Reason, "message", d.Message)
+	}
+	if r.hooks.OnDecision != nil {
+		r.hooks.OnDecision(node, d, isNews)
+	}
+}
+
+// flushHeld passes the gauge's changes to the hook. One goroutine at a time does that for all, so
+// that an old count never overtakes a new one.
+func (r *reporter) flushHeld() {
+	for r.held.changed.Load() && r.held.flushing.CompareAndSwap(false, true) {
+		for _, change := range r.held.takeChanges() {
+			if r.hooks.OnHeld != nil {
+				r.hooks.OnHeld(change.reason, change.nodes)
+			}
+		}
+		r.held.flushing.Store(false)
+	}
+}
+
+// A heldGauge counts the held Nodes by reason, and queues each change for the hook.
+type heldGauge struct {
+	changed  atomic.Bool // whether changes has any
+	flushing atomic.Bool
+
+	mu      sync.Mutex
+	counts  map[Reason]int
+	changes []heldCount
+}
+
+type heldCount struct {
+	reason Reason
+	nodes  int
+}
+
+// move counts a Node under another reason. The empty reason stands for a Node that is not held.
+func (g *heldGauge) move(from, to Reason) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.add(from, -1)
+	g.add(to, +1)
+}
+
+func (g *heldGauge) add(reason Reason, delta int) {
+	if reason == "" {
+		return
+	}
+	g.counts[reason] += delta
+	g.changes = append(g.changes, heldCount{reason: reason, nodes: g.counts[reason]})
+	g.changed.Store(true)
+}
+
+func (g *heldGauge) takeChanges() []heldCount {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+
+	changes := g.changes
+	g.changes = nil
+	g.changed.Store(false)
+	return changes
+}
+
+// reported is what operators were last told about one Node. The three questions take turns and see
+// different things, and that must not look like change.
+type reported struct {
+	// reason is empty at first, which stands for ReasonServerFound.
+	reason Reason
+	// metadataFailed is kept apart from reason, as Metadata can fail while look-ups work.
+	metadataFailed bool
+	// byShutdown says that reason came from the one question that reads the power state.
+	byShutdown bool
+}
+
+// update records a decision, and reports whether it is news.
+func (r *reported) update(d Decision, q question, readsPower bool) (isNews bool) {
+	if d.Reason == ReasonMetadataFailed {
+		isNews = !r.metadataFailed
+		r.metadataFailed = true
+		return isNews
+	}
+	if q == askMetadata && d.found() {
+		isNews = r.metadataFailed
+		r.metadataFailed = false
+	}
+
+	// The other questions call a stopped server present, because they do not read its power state.
+	if readsPower && r.byShutdown && q != askShutdown && d.found() {
+		return isNews
+	}
+
+	isNews = isNews || d.Reason != cmp.Or(r.reason, ReasonServerFound)
+	r.reason = d.Reason
+	r.byShutdown = q == askShutdown
+	return isNews
+}

@@ -1,0 +1,260 @@
+package instances
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/mapper"
+)
+
+const (
+	// stateTTL covers two metadata sweeps, each of which asks about every node.
+	stateTTL      = 11 * time.Minute
+	pruneInterval = time.Minute
+)
+
+// A tracker holds what we remember of each Node between questions. A state lasts until the informer
+// shows the Node's deletion. One that no informer has shown lasts while it is asked about.
+type tracker struct {
+	rules      Deletion
+	readsPower bool
+	held       *heldGauge
+
+	mu          sync.Mutex
+	states      map[string]*nodeState // by name
+	hasInformer bool
+	nextPrune   time.Time
+}
+
+// A nodeState is guarded by tracker.mu, apart from busy.
+type nodeState struct {
+	// busy holds a token while the node is being looked up.
+	busy chan struct{}
+
+	// node is the informer's copy if fromInformer is set, and else the last one asked about.
+	node         *v1.Node
+	fromInformer bool
+	reporting    bool
+	askedAt      time.Time
+	// removed says that the state is not in the tracker, so nothing that is recorded in it counts.
+	removed bool
+
+	evidence evidence
+	backoff  *backoff // nil while the server is found
+	reported reported
+	// ruling is the last one. counted is the reason under which the node is in the held gauge.
+	ruling  ruling
+	counted Reason
+}
+
+func newTracker(rules Deletion, readsPower bool, held *heldGauge) *tracker {
+	return &tracker{rules: rules, readsPower: readsPower, held: held, states: map[string]*nodeState{}}
+}
+
+func newNodeState(node *v1.Node) *nodeState {
+	return &nodeState{busy: make(chan struct{}, 1), node: node, reporting: mapper.Reporting(node)}
+}
+
+// acquire waits for a look-up of the node that is under way. It returns false if ctx ends first.
+func (s *nodeState) acquire(ctx context.Context) bool {
+	select {
+	case s.busy <- struct{}{}:
+		return true // This is the usual case, and much faster than the select below.
+	default:
+	}
+	select {
+	case s.busy <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (s *nodeState) release() { <-s.busy }
+
+func (s *nodeState) isAbout(node *v1.Node) bool {
+	return s.node.UID == node.UID && s.node.Spec.ProviderID == node.Spec.ProviderID
+}
+
+// get returns the state to record a question in.
+func (t *tracker) get(node *v1.Node, now time.Time) *nodeState {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.prune(now)
+
+	s := t.states[node.Name]
+	switch {
+	case s == nil || !s.fromInformer:
+		s = t.store(node, now)
+	case !s.isAbout(node):
+		// The question is about an old copy, and must not disturb the state of the current Node.
+		s = newNodeState(node)
+		s.removed = true
+	}
+	s.askedAt = now
+	return s
+}
+
+// store takes the latest copy of a Node.
+func (t *tracker) store(node *v1.Node, now time.Time) *nodeState {
+	s := t.states[node.Name]
+	if s == nil {
+		s = newNodeState(node)
+		t.states[node.Name] = s
+	}
+
+	reporting := mapper.Reporting(node)
+	if s.node.UID != node.UID {
+		s.reported = reported{}
+	}
+	if !s.isAbout(node) || s.reporting != reporting {
+		// The last decision was about another situation.
+		s.backoff = nil
+		t.setRuling(s, ruling{})
+	}
+	s.node = node
+	s.reporting = reporting
+	_, s.evidence = t.rules.judge(s.evidence, observation{node: node, current: node, end: now})
+	return s
+}
+
+// backingOff returns the last decision, if it is too soon to ask the cloud again.
+func (t *tracker) backingOff(s *nodeState, node *v1.Node) (Decision, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	if s.backoff == nil || !s.isAbout(node) || s.reporting != mapper.Reporting(node) {
+		return Decision{}, false
+	}
+	return s.backoff.last, time.Now().Before(s.backoff.retryAt)
+}
+
+func (t *tracker) evidence(s *nodeState) evidence {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return s.evidence
+}
+
+// judgeAndRecord does both under one lock, so that concurrent questions lose no evidence.
+func (t *tracker) judgeAndRecord(s *nodeState, o observation) Decision {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	if !s.isAbout(o.node) {
+		// The Node changed during the look-up.
+		s = &nodeState{node: o.node, removed: true}
+	}
+
+	var r ruling
+	r, s.evidence = t.rules.judge(s.evidence, o)
+	d := decisionFor(o, r)
+
+	switch o.finding {
+	case nothingRead:
+		return d
+	case serverFound:
+		s.backoff = nil
+	default:
+		now := time.Now()
+		if s.backoff == nil {
+			s.backoff = &backoff{failingSince: now}
+		}
+		s.backoff.update(now, d, r, t.rules.MissInterval)
+	}
+	t.setRuling(s, r)
+	return d
+}
+
+// setRuling keeps the held gauge in step. A Node that the informer does not have is not counted:
+// the lifecycle loop may still ask about its copy of one that was deleted.
+func (t *tracker) setRuling(s *nodeState, r ruling) {
+	s.ruling = r
+	reason := r.held
+	if s.removed || t.hasInformer && !s.fromInformer {
+		reason = ""
+	}
+	if reason != s.counted {
+		t.held.move(s.counted, reason)
+		s.counted = reason
+	}
+}
+
+// isNews records a decision, and reports whether it should be logged.
+func (t *tracker) isNews(s *nodeState, d Decision, q question) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return s.reported.update(d, q, t.readsPower)
+}
+
+// prune drops the states that neither an informer nor a question keeps alive.
+func (t *tracker) prune(now time.Time) {
+	if now.Before(t.nextPrune) {
+		return
+	}
+	t.nextPrune = now.Add(pruneInterval)
+
+	for _, s := range t.states {
+		if !s.fromInformer && now.Sub(s.askedAt) >= stateTTL {
+			t.remove(s)
+		}
+	}
+	// A Go map never shrinks, so it is built again.
+	t.states = maps.Collect(maps.All(t.states))
+}
+
+func (t *tracker) remove(s *nodeState) {
+	s.removed = true
+	t.setRuling(s, ruling{})
+	delete(t.states, s.node.Name)
+}
+
+// informerStarted says that nodeStored and nodeDeleted are called from now on.
+func (t *tracker) informerStarted() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.hasInformer = true
+}
+
+func (t *tracker) nodeStored(node *v1.Node) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	s := t.store(node, time.Now())
+	s.fromInformer = true
+	t.setRuling(s, s.ruling)
+}
+
+func (t *tracker) nodeDeleted(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.states[name]; s != nil {
+		t.remove(s)
+	}
+}
+
+// askedLately returns the Nodes of recent questions, except those that were found gone.
+func (t *tracker) askedLately() []*v1.Node {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	var nodes []*v1.Node
+	for _, s := range t.states {
+		if now.Sub(s.askedAt) < stateTTL && !s.ruling.gone {
+			nodes = append(nodes, s.node)
+		}
+	}
+	return nodes
+}
+
+// isAbsent reports whether the last look-up found the node's server missing or terminated.
+func (t *tracker) isAbsent(node *v1.Node) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.states[node.Name]
+	return s != nil && (s.ruling.gone || s.ruling.held != "")
+}
