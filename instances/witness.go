@@ -48,7 +48,7 @@ type witnesses struct {
 	read func(context.Context, *v1.Node) error
 
 	roster  atomic.Pointer[roster]
-	results *utilcache.Expiring // of witnessRead, by Node name
+	results *utilcache.Expiring // of testimony, by scope
 }
 
 // A roster is every witness, in the order to try them.
@@ -56,8 +56,6 @@ type roster struct {
 	witnesses []witness
 	expires   time.Time
 }
-
-type witnessRead struct{ err error }
 
 func newWitnesses(d Deletion, scan func() ([]witness, error), read func(context.Context, *v1.Node) error) *witnesses {
 	return &witnesses{
@@ -79,13 +77,13 @@ func (ws *witnesses) consult(ctx context.Context, node *v1.Node) testimony {
 	zone := node.Labels[v1.LabelTopologyZone]
 	inZone := ws.choose(all, node, func(w witness) bool { return zone == "" || w.zone == zone })
 	if len(inZone) == 0 {
-		return ws.readAll(ctx, ws.choose(all, node, func(witness) bool { return true }))
+		return ws.readAll(ctx, "zone ", ws.choose(all, node, func(witness) bool { return true }))
 	}
 
 	// A silent zone is not gone if the reporting nodes elsewhere cannot be seen either.
-	t := ws.readAll(ctx, inZone)
+	t := ws.readAll(ctx, "zone "+zone, inZone)
 	if t.outcome == blindOrAllGone {
-		elsewhere := ws.readAll(ctx, ws.choose(all, node, func(w witness) bool { return w.reporting }))
+		elsewhere := ws.readAll(ctx, "reporting", ws.choose(all, node, func(w witness) bool { return w.reporting }))
 		if elsewhere.outcome == blind {
 			return elsewhere
 		}
@@ -127,33 +125,31 @@ func (ws *witnesses) choose(all []witness, node *v1.Node, fits func(witness) boo
 	return chosen
 }
 
-func (ws *witnesses) readAll(ctx context.Context, chosen []witness) testimony {
+// readAll shares its result with the other nodes that have this scope.
+func (ws *witnesses) readAll(ctx context.Context, scope string, chosen []witness) testimony {
 	if len(chosen) == 0 {
 		return testimony{outcome: canSee}
 	}
+	shared, _ := ws.results.Get(scope)
+	if t, ok := shared.(testimony); ok {
+		return t
+	}
+
 	t := testimony{outcome: blindOrAllGone}
 	for _, w := range chosen {
-		err := ws.readShared(ctx, w.node)
+		err := ws.read(ctx, w.node)
 		if err == nil {
-			return testimony{outcome: canSee}
+			t.outcome = canSee
+			break
 		}
 		if w.reporting || !errors.Is(err, mapper.ErrNotFound) {
 			t.outcome = blind
 		}
 	}
-	return t
-}
-
-func (ws *witnesses) readShared(ctx context.Context, node *v1.Node) error {
-	shared, _ := ws.results.Get(node.Name)
-	if result, ok := shared.(witnessRead); ok {
-		return result.err
-	}
-	err := ws.read(ctx, node)
 	if ctx.Err() == nil {
-		ws.results.Set(node.Name, witnessRead{err}, ws.ttl)
+		ws.results.Set(scope, t, ws.ttl)
 	}
-	return err
+	return t
 }
 
 // witnessCandidates scans the cluster's Nodes for those with a provider ID of ours.
