@@ -1,5 +1,6 @@
 module    := github.com/instancekit/instancekit
 modules   := . examples/providers examples/e2e
+BASE      ?= b1fa856
 VERSIONS  ?= v0.35.8 v0.36.6 v0.37.2
 NODES     ?= 500
 SCHEDULES ?= 10000

@@ -1,0 +1,9 @@
+---
+kind: Node
+metadata: {name: a}
+---
+kind: Node
+metadata: {name: b}
+spec:
+status: null
+---
