@@ -52,7 +52,7 @@ func TestABrokenFileIsAFailureAndNeverNoServers(t *testing.T) {
 		`{"servers": [{"id": "1",`:          "check that it is complete",
 		twoServers[:len(twoServers)-3]:      "cut off within a line",
 		twoServers + twoServers[9:]:         `"a" and "a" both have the id "1"`,
-		twoServers + "\x00\x00":             "zero bytes",
+		twoServers + "\x00\x00":             "control characters are not allowed",
 		"servers: [{id: 1, state: paused}]": `"paused" is no state`,
 		"servers: [{id: a/b, name: a, state: running}]":               `"a/b" is no id`,
 		"servers: [{id: 1, name: 'a ', state: running}]":              "has a space",

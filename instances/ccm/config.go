@@ -1,6 +1,7 @@
 package ccm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,10 @@ import (
 // required:"true" refuses a missing or empty value, and env:"NAME" lets that environment
 // variable override the file. A scalar means what was typed: a string keeps 0123 and no.
 // Durations are written like 30s. UTF-16, a byte order mark and CRLF are fine.
+//
+// A field of type any, or one that decodes its own JSON such as an intstr.IntOrString, gets
+// true, false and a number in JSON's syntax as such, unless they are in quotes. Other scalars
+// are text. In an any, a whole number is an int64.
 func Decode[T any](file string, data []byte) (T, error) { return strict.One[T](file, data) }
 
 // Config is the instances section of a config file: every option of the adapter that is
@@ -66,8 +71,13 @@ type Config struct {
 // Options returns the adapter's options. MaxStaleness defaults to 30 seconds.
 func (c Config) Options() instances.Options {
 	o := instances.Options{
-		MaxStaleness: 30 * time.Second, Timeout: option[time.Duration](c.Timeout), RequestsPerSecond: c.RequestsPerSecond,
-		Matchers: c.Matchers, ClusterTags: c.ClusterTags, AnyClusterTag: c.AnyClusterTag, ExcludeSelector: c.ExcludeSelector,
+		MaxStaleness:      30 * time.Second,
+		Timeout:           option[time.Duration](c.Timeout),
+		RequestsPerSecond: c.RequestsPerSecond,
+		Matchers:          c.Matchers,
+		ClusterTags:       c.ClusterTags,
+		AnyClusterTag:     c.AnyClusterTag,
+		ExcludeSelector:   c.ExcludeSelector,
 		Deletion: instances.Deletion{
 			Never:        c.Deletion.Never,
 			MinNodeAge:   option[time.Duration](c.Deletion.MinNodeAge),
@@ -86,7 +96,8 @@ func (c Config) Options() instances.Options {
 	return o
 }
 
-// option turns a file's "absent is the default, zero is off" into Go's.
+// option converts a wait or a count. In a file, an absent key is the default and zero is off.
+// In Go, zero is the default and [mapper.Off] is off.
 func option[To int | time.Duration, From uint16 | time.Duration](value *From) To {
 	switch {
 	case value == nil:
@@ -107,17 +118,22 @@ type configFile[C any] struct {
 
 const maxConfigSize = 1 << 20
 
-func loadConfig[C any](path string) (config configFile[C], err error) {
-	var data []byte
-	if path == "" {
-		path = "no --cloud-config given"
-	} else if data, err = readFile(path, maxConfigSize); err != nil {
-		return config, fmt.Errorf("--cloud-config: %w", err)
+func loadConfig[C any](path string) (configFile[C], error) {
+	data, err := readConfig(path)
+	if err != nil {
+		return configFile[C]{}, fmt.Errorf("--cloud-config: %w", err)
 	}
-	if config, err = Decode[configFile[C]](path, data); err != nil {
+
+	name := cmp.Or(path, "no --cloud-config given")
+	config, err := Decode[configFile[C]](name, data)
+	if err != nil {
 		return config, err
 	}
-	return config, errors.Join(within(path+": instances.", config.Instances.Options().Validate()), within(path+": nodeGroups.", config.NodeGroups.validate()))
+
+	return config, errors.Join(
+		within(name+": instances.", config.Instances.Options().Validate()),
+		within(name+": nodeGroups.", config.NodeGroups.validate()),
+	)
 }
 
 // within puts a prefix before each line of an error.
@@ -128,18 +144,31 @@ func within(prefix string, err error) error {
 	return errors.New(prefix + strings.ReplaceAll(err.Error(), "\n", "\n"+prefix))
 }
 
-func readFile(path string, limit int64) ([]byte, error) {
+// readConfig returns no data for an empty path, so that defaults and environment variables apply.
+func readConfig(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
+	}
+
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
 	defer file.Close()
+	return readAll(file, maxConfigSize)
+}
+
+func readAll(file *os.File, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", path, limit>>20)
+	return data, checkSize(file.Name(), int64(len(data)), limit)
+}
+
+func checkSize(path string, size, limit int64) error {
+	if size > limit {
+		return fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", path, limit>>20)
 	}
-	return data, nil
+	return nil
 }

@@ -3,106 +3,81 @@
 // The Kubernetes YAML library goes through JSON's types, and so silently turns id: 0123
 // into "83" and zone: no into "false". Here the Go type decides what a scalar means, and
 // an error has the file, the line, the key and the fix.
+//
+// A file is parsed into YAML nodes, by the YAML parser or by jsonReader. A binder then
+// stores the nodes in a Go value.
 package strict
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// parse returns the documents that are not empty.
-func parse(data []byte) ([]*yaml.Node, error) {
-	data, err := toUTF8(data)
+// One decodes a file of one document. An unknown key is an error.
+func One[T any](file string, data []byte) (T, error) {
+	var value T
+	documents, err := parse(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
 	if err != nil {
-		return nil, err
+		return value, fmt.Errorf("%s: %w", file, err)
 	}
-	if json.Valid(data) {
-		// Not all JSON is YAML to the parser: tabs and some escapes are not.
-		reader := jsonReader{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
-		reader.decoder.UseNumber()
-		node, err := reader.value()
-		return []*yaml.Node{node}, err
+	if len(documents) > 1 {
+		return value, fmt.Errorf("%s:%d: a second document starts here; remove the --- and merge the two",
+			file, documents[1].Line)
 	}
+
+	root := &yaml.Node{Kind: yaml.MappingNode} // An empty file is a section without keys.
+	if len(documents) == 1 {
+		root = documents[0]
+	}
+
+	b := newBinder(file, int64(len(data)))
+	b.bind(root, reflect.ValueOf(&value).Elem(), "")
+	return value, errors.Join(b.errs...)
+}
+
+// text returns the content as UTF-8, from its start. A byte order mark may select UTF-16,
+// which PowerShell's > writes.
+func text(content *io.SectionReader) io.Reader {
+	return transform.NewReader(io.NewSectionReader(content, 0, content.Size()),
+		transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))
+}
+
+// parse returns the documents that are not empty.
+func parse(content *io.SectionReader) ([]*yaml.Node, error) {
+	if root, err := newJSONReader(text(content)).document(); err == nil {
+		return []*yaml.Node{root}, nil
+	}
+	return parseYAML(content)
+}
+
+func parseYAML(content *io.SectionReader) ([]*yaml.Node, error) {
+	decoder := yaml.NewDecoder(text(content))
 	var documents []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s; the file is not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(data))
 		}
+		if err != nil {
+			return nil, fmt.Errorf("%s; the file is not valid YAML or JSON: check that it is complete, "+
+				"that it is saved as UTF-8, and its indentation (spaces, not tabs) and quotes",
+				strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+
 		if root := document.Content[0]; !isNull(root) {
 			documents = append(documents, root)
 		}
 	}
 }
 
-// likelyCause names what pasting from a web page leaves behind, which the parser's message does not.
-func likelyCause(data []byte) string {
-	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
-		return fmt.Sprintf("line %d has a no-break space; replace it with a plain one", 1+bytes.Count(before, []byte("\n")))
-	}
-	if bytes.HasPrefix(data, []byte("```")) {
-		return "remove the lines with ``` around it"
-	}
-	return "check that it is complete, and its indentation (spaces, not tabs) and quotes"
-}
-
-func toUTF8(data []byte) ([]byte, error) {
-	// A byte order mark picks UTF-8 or UTF-16, as PowerShell's > writes it.
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || bytes.IndexByte(data, 0) >= 0 {
-		return nil, errors.New("the file has zero bytes, so it is damaged, or is UTF-16 without a byte order mark; save it as UTF-8")
-	}
-	if !utf8.Valid(data) {
-		return nil, errors.New("the file is in an encoding other than UTF-8 and UTF-16; save it as UTF-8")
-	}
-	return data, nil
-}
-
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
-
-// A jsonReader turns valid JSON into YAML nodes, with their lines.
-type jsonReader struct {
-	decoder      *json.Decoder
-	data         []byte
-	offset, line int
-}
-
-func (r *jsonReader) value() (*yaml.Node, error) {
-	token, err := r.decoder.Token()
-	if err != nil {
-		return nil, err
-	}
-	end := int(r.decoder.InputOffset())
-	r.line, r.offset = r.line+bytes.Count(r.data[r.offset:end], []byte("\n")), end
-	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Line: r.line}
-	switch token := token.(type) {
-	case nil:
-		node.Tag = "!!null"
-	case json.Delim:
-		if node.Kind = yaml.MappingNode; token == '[' {
-			node.Kind = yaml.SequenceNode
-		}
-		for r.decoder.More() {
-			child, err := r.value()
-			if err != nil {
-				return nil, err
-			}
-			node.Content = append(node.Content, child)
-		}
-		_, err = r.decoder.Token()
-	default:
-		node.Value = fmt.Sprint(token)
-	}
-	return node, err
-}
