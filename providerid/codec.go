@@ -23,7 +23,7 @@ const maxLength = 512
 // for concurrent use.
 type Codec struct {
 	parts     []part
-	forms     []form // the written one first
+	forms     []form // Format, then those of Accept
 	schemes   []string
 	normalize func(string) string
 }
@@ -33,10 +33,12 @@ func (c *Codec) Parse(providerID string) (ID, error) {
 	if c == nil || len(c.forms) == 0 {
 		return ID{}, errNoCodec
 	}
+
 	s := providerID
 	if c.normalize != nil {
 		s = c.normalize(s)
 	}
+
 	values := make([]string, len(c.parts))
 	for _, f := range c.forms {
 		rest, ok := strings.CutPrefix(s, f.prefix)
@@ -45,6 +47,7 @@ func (c *Codec) Parse(providerID string) (ID, error) {
 		}
 		clear(values)
 	}
+
 	kind := ErrForeign
 	if slices.ContainsFunc(c.schemes, func(scheme string) bool { return strings.HasPrefix(s, scheme) }) {
 		kind = ErrMalformed
@@ -73,10 +76,12 @@ func (c *Codec) build(given []string) (ID, error) {
 	if c == nil || len(c.forms) == 0 {
 		return ID{}, errNoCodec
 	}
+
 	format := c.forms[0]
 	malformed := func(why string) (ID, error) {
 		return ID{}, fmt.Errorf("%w: %.120q as %s: %s", ErrMalformed, given, format.text, why)
 	}
+
 	values := make([]string, len(c.parts))
 	switch len(given) {
 	case 1:
@@ -88,15 +93,18 @@ func (c *Codec) build(given []string) (ID, error) {
 	default:
 		return malformed("give one value for each part")
 	}
+
 	for at, p := range c.parts {
 		if values[at] == "" && !p.identifies() {
 			continue
 		}
-		var ok bool
-		if values[at], ok = p.read(values[at]); !ok {
+		canonical, ok := p.read(values[at])
+		if !ok {
 			return malformed("{" + p.name + "} is empty or has the wrong syntax")
 		}
+		values[at] = canonical
 	}
+
 	want, err := c.assemble("", values)
 	if err != nil {
 		return ID{}, err

@@ -16,10 +16,11 @@ const (
 
 // A part is one named piece of an ID, shared by all the forms of a codec.
 type part struct {
-	name       string
-	read       func(string) (canonical string, ok bool)
-	hint, fold bool
-	pinned     string
+	name   string
+	read   func(string) (canonical string, ok bool)
+	hint   bool // listed in Spec.Hints
+	fold   bool // listed in Spec.FoldCase
+	pinned string
 }
 
 func (p part) identifies() bool { return !p.hint && p.pinned == "" }
@@ -32,8 +33,8 @@ type form struct {
 }
 
 type field struct {
-	part int // index into Codec.parts
-	then string
+	part int    // index into Codec.parts
+	then string // the literal that follows the part
 }
 
 func (f form) has(part int) bool {
@@ -44,14 +45,15 @@ func (f form) has(part int) bool {
 // rest match. This is several times faster than one regular expression, and
 // every cached answer pays for it.
 func match(parts []part, fields []field, s string, values []string) bool {
-	f, last := fields[0], len(fields) == 1
-	if last {
+	f := fields[0]
+	if len(fields) == 1 {
 		text, ok := strings.CutSuffix(s, f.then)
 		if ok {
 			values[f.part], ok = parts[f.part].read(text)
 		}
 		return ok
 	}
+
 	for end := 1; end < len(s); end++ {
 		rest, ok := strings.CutPrefix(s[end:], f.then)
 		if !ok {
@@ -77,10 +79,14 @@ func (f form) write(values []string) (string, bool) {
 	return text, true
 }
 
-// printable also refuses "." and "..", which change the path of a URL.
+// printable reports whether s is visible text without a space. It refuses "." and "..",
+// which change the path of a URL.
 func printable(s string) bool {
 	for _, r := range s {
-		if (r <= ' ' || r > '~') && (r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r)) {
+		if ' ' < r && r <= '~' {
+			continue // This is visible ASCII, the usual case.
+		}
+		if r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) {
 			return false
 		}
 	}

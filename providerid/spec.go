@@ -77,12 +77,14 @@ func (c *Codec) addForm(text string) error {
 	if strings.ContainsAny(strings.Join(literals, ""), "{}") {
 		return errors.New("has a stray brace; write a part as {name}")
 	}
+
 	f := form{text: text, prefix: literals[0]}
 	for n, m := range placeholder.FindAllStringSubmatch(text, -1) {
 		name, kind := m[1], m[2]
 		if n > 0 && literals[n] == "" {
 			return errors.New("has two parts with nothing between them; add a separator")
 		}
+
 		at := c.index(name)
 		if at < 0 {
 			at = len(c.parts)
@@ -91,6 +93,7 @@ func (c *Codec) addForm(text string) error {
 		if name != ignored && f.has(at) {
 			return fmt.Errorf("has {%s} twice; rename one", name)
 		}
+
 		switch kind {
 		case "":
 		case "int":
@@ -102,6 +105,7 @@ func (c *Codec) addForm(text string) error {
 		}
 		f.fields = append(f.fields, field{part: at, then: literals[n+1]})
 	}
+
 	if !f.has(c.index(idPart)) {
 		return errors.New(`has no {id}; write it like "name://{id}"`)
 	}
@@ -124,6 +128,7 @@ func (c *Codec) configureParts(spec Spec) (errs []error) {
 			}
 		}
 	}
+
 	each("Syntax", slices.Sorted(maps.Keys(spec.Syntax)), func(p *part) error {
 		re, err := regexp.Compile(`^(?:` + spec.Syntax[p.name] + `)$`)
 		if err != nil {
@@ -132,11 +137,18 @@ func (c *Codec) configureParts(spec Spec) (errs []error) {
 		p.read = func(s string) (string, bool) { return s, printable(s) && re.MatchString(s) }
 		return nil
 	})
-	each("FoldCase", spec.FoldCase, func(p *part) error { p.fold = true; return nil })
-	each("Hints", spec.Hints, func(p *part) error { p.hint = true; return nil })
+	each("FoldCase", spec.FoldCase, func(p *part) error {
+		p.fold = true
+		return nil
+	})
+	each("Hints", spec.Hints, func(p *part) error {
+		p.hint = true
+		return nil
+	})
 	each("Pinned", slices.Sorted(maps.Keys(spec.Pinned)), func(p *part) error {
-		var ok bool
-		if p.pinned, ok = p.read(spec.Pinned[p.name]); !ok {
+		pinned, ok := p.read(spec.Pinned[p.name])
+		p.pinned = pinned
+		if !ok {
 			return fmt.Errorf("cannot be %q; pin a value that the part can hold", spec.Pinned[p.name])
 		}
 		return nil
@@ -155,7 +167,8 @@ func (c *Codec) checkForms() (errs []error) {
 	for _, f := range c.forms {
 		for at, p := range c.parts {
 			if p.identifies() && !f.has(at) {
-				errs = append(errs, fmt.Errorf("form %q lacks {%s}; add it, or list the part in Hints or Pinned", f.text, p.name))
+				errs = append(errs, fmt.Errorf(
+					"form %q lacks {%s}; add it, or list the part in Hints or Pinned", f.text, p.name))
 			}
 		}
 	}

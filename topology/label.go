@@ -19,8 +19,10 @@ func LabelValue(s string) string {
 	if validValue(s) {
 		return s
 	}
+
 	sum := sha256.Sum256([]byte(s))
 	suffix := hex.EncodeToString(sum[:4])
+
 	words := strings.FieldsFunc(s, func(r rune) bool { return !isAlphanumeric(r) && r != '.' && r != '_' })
 	stem := strings.Trim(strings.Join(words, "-"), "-_.")
 	stem = strings.TrimRight(stem[:min(len(stem), 54)], "-_.")
@@ -54,7 +56,7 @@ func reserved(key string) bool {
 }
 
 // validValue is validation.IsValidLabelValue, fixed here because repaired values must
-// not change with the Kubernetes version. A fuzz test holds the two together.
+// not change with the Kubernetes version. A fuzz test checks that the two agree.
 func validValue(s string) bool {
 	for i, r := range s {
 		inner := i > 0 && i < len(s)-1 && (r == '-' || r == '_' || r == '.')
@@ -65,5 +67,5 @@ func validValue(s string) bool {
 	return len(s) <= 63
 }
 
-func isLetter(r rune) bool       { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
-func isAlphanumeric(r rune) bool { return isLetter(r) || '0' <= r && r <= '9' }
+func isLetter(r rune) bool       { return ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z') }
+func isAlphanumeric(r rune) bool { return isLetter(r) || ('0' <= r && r <= '9') }

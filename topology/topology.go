@@ -15,13 +15,13 @@ import (
 
 // Location is where a server runs. Either field may be empty.
 type Location struct {
-	Region, Zone string // such as a metro and a facility
+	Region, Zone string
 }
 
 // Rule derives a region from a zone.
 type Rule string
 
-// The rules.
+// The rules that a [Policy] may name.
 const (
 	DropLetter   Rule = "dropLetter"   // eu-west-1b is in eu-west-1
 	DropDigits   Rule = "dropDigits"   // rma1 is in rma
@@ -62,12 +62,15 @@ type Policy struct {
 func (p Policy) Validate() error {
 	var errs []error
 	if !slices.Contains([]Rule{"", DropLetter, DropDigits, DropDashPart}, p.RegionFromZone) {
-		errs = append(errs, fmt.Errorf("topology.regionFromZone: %q is no rule; use %s, %s or %s", p.RegionFromZone, DropLetter, DropDigits, DropDashPart))
+		errs = append(errs, fmt.Errorf("topology.regionFromZone: %q is no rule; use %s, %s or %s",
+			p.RegionFromZone, DropLetter, DropDigits, DropDashPart))
 	}
+
 	check := func(name string, table map[string]string) {
 		for _, from := range slices.Sorted(maps.Keys(table)) {
 			if !validValue(table[from]) {
-				errs = append(errs, fmt.Errorf("topology.%s: %q is renamed to %q, which is not a label value; %s", name, from, table[from], valueRule))
+				errs = append(errs, fmt.Errorf("topology.%s: %q is renamed to %q, which is not a label value; %s",
+					name, from, table[from], valueRule))
 			}
 		}
 	}
@@ -80,10 +83,13 @@ func (p Policy) Validate() error {
 // error and is never repaired, because storage drivers must agree on the value.
 func (p Policy) Apply(l Location) (Location, error) {
 	if p.RegionFromZone != "" && l.Zone != "" {
-		if l.Region = p.RegionFromZone.Region(l.Zone); l.Region == "" {
-			return Location{}, fmt.Errorf("the rule %s finds no region in zone %q; change the option topology.regionFromZone", p.RegionFromZone, l.Zone)
+		l.Region = p.RegionFromZone.Region(l.Zone)
+		if l.Region == "" {
+			return Location{}, fmt.Errorf("the rule %s finds no region in zone %q; "+
+				"change the option topology.regionFromZone", p.RegionFromZone, l.Zone)
 		}
 	}
+
 	region, regionErr := rename("region", l.Region, p.Regions)
 	zone, zoneErr := rename("zone", l.Zone, p.Zones)
 	if err := errors.Join(regionErr, zoneErr); err != nil {
@@ -97,7 +103,8 @@ func rename(kind, value string, table map[string]string) (string, error) {
 		value = to
 	}
 	if !validValue(value) {
-		return "", fmt.Errorf("%s %q is not a valid label value; rename it in the table topology.%ss, to the value that your storage driver uses", kind, value, kind)
+		return "", fmt.Errorf("%s %q is not a valid label value; rename it in the table topology.%ss, "+
+			"to the value that your storage driver uses", kind, value, kind)
 	}
 	return value, nil
 }

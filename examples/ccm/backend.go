@@ -12,14 +12,17 @@ import (
 	"github.com/instancekit/instancekit/providerid"
 )
 
-var ids = providerid.MustCompile(providerid.Spec{Format: "example://{id}", Syntax: map[string]string{"id": `[A-Za-z0-9._-]+`}})
+var ids = providerid.MustCompile(providerid.Spec{
+	Format: "example://{id}",
+	Syntax: map[string]string{"id": `[A-Za-z0-9._-]+`},
+})
 
 type backend struct{ file *inventoryFile }
 
 func (b backend) LookupByID(ctx context.Context, id providerid.ID) (*server, error) {
 	inv, err := b.file.read(ctx)
 	if err != nil {
-		return nil, err // a broken file is never "no servers"
+		return nil, err // A broken file must not be taken for a missing server.
 	}
 	if s, ok := inv.byID[id.Value()]; ok {
 		return s, nil
@@ -27,7 +30,7 @@ func (b backend) LookupByID(ctx context.Context, id providerid.ID) (*server, err
 	return nil, mapper.ErrNotFound
 }
 
-// LookupByName leaves it to the list, which is one read of the file.
+// LookupByName is not supported, so the mapper searches the list, which is one read of the file.
 func (backend) LookupByName(context.Context, mapper.Query) ([]*server, error) {
 	return nil, errors.ErrUnsupported
 }
@@ -55,7 +58,8 @@ func (backend) Identify(s *server) mapper.Identity {
 func (backend) Metadata(_ context.Context, _ *v1.Node, s *server) (instances.Metadata, error) {
 	metadata := instances.Metadata{Type: s.Type, Region: s.Region, Zone: s.Zone}
 	for _, a := range s.Addresses {
-		metadata.Addresses = append(metadata.Addresses, v1.NodeAddress{Type: v1.NodeAddressType(a.Type), Address: a.Address})
+		address := v1.NodeAddress{Type: v1.NodeAddressType(a.Type), Address: a.Address}
+		metadata.Addresses = append(metadata.Addresses, address)
 	}
 	return metadata, nil
 }

@@ -25,9 +25,9 @@ type inventoryFile struct {
 	path string
 
 	mu       sync.Mutex
-	info     fs.FileInfo // of the last read, or nil if that cannot vouch for the content
-	data     []byte
-	lastGood []byte
+	info     fs.FileInfo // from the last read; nil if the file may have changed without a new time
+	data     []byte      // what parsed and err are the result of
+	lastGood []byte      // the last content that was valid
 	parsed   *inventory
 	err      error
 }
@@ -39,11 +39,13 @@ func (f *inventoryFile) read(ctx context.Context) (*inventory, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		age := time.Since(info.ModTime())
 		if age >= 0 && age < settleTime {
 			time.Sleep(settleTime - age)
 			continue
 		}
+
 		if inv, changing, err := f.load(info, age); !changing {
 			return inv, err
 		}
@@ -59,18 +61,21 @@ func (f *inventoryFile) stat() (fs.FileInfo, error) {
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is not a regular file; correct the key inventory in the config", f.path)
 	case info.Size() > maxInventorySize:
-		return nil, fmt.Errorf("%s has %d MiB, and the limit is %d; check that it is the right file", f.path, (info.Size()-1)>>20+1, maxInventorySize>>20)
+		return nil, fmt.Errorf("%s has %d MiB, and the limit is %d; check that it is the right file",
+			f.path, (info.Size()-1)>>20+1, maxInventorySize>>20)
 	default:
 		return info, nil
 	}
 }
 
+// load reads the file that info describes. changing is true if it was written meanwhile.
 func (f *inventoryFile) load(info fs.FileInfo, age time.Duration) (_ *inventory, changing bool, _ error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.info != nil && unchanged(f.info, info) {
 		return f.parsed, false, f.err
 	}
+
 	data, err := os.ReadFile(f.path)
 	if err != nil {
 		return nil, false, fmt.Errorf("%w; let the CCM read the file", err)
@@ -78,19 +83,29 @@ func (f *inventoryFile) load(info fs.FileInfo, age time.Duration) (_ *inventory,
 	if after, err := os.Stat(f.path); err != nil || !unchanged(info, after) {
 		return nil, true, nil
 	}
-	if f.info = info; age.Abs() < coarsestClock {
+
+	f.info = info
+	if age.Abs() < coarsestClock {
 		f.info = nil
 	}
+
 	if f.data == nil || !bytes.Equal(data, f.data) {
 		f.data = data
-		if f.parsed, f.err = parseInventory(f.path, data); f.err == nil && cutShort(data, f.lastGood) {
-			f.parsed, f.err = nil, fmt.Errorf("%s is its last version cut off within a line; finish writing it, or if it is complete, end it with a newline", f.path)
-		}
+		f.parsed, f.err = f.parse(data)
 		if f.err == nil {
 			f.lastGood = data
 		}
 	}
 	return f.parsed, false, f.err
+}
+
+func (f *inventoryFile) parse(data []byte) (*inventory, error) {
+	inv, err := parseInventory(f.path, data)
+	if err == nil && cutShort(data, f.lastGood) {
+		return nil, fmt.Errorf("%s is its last version cut off within a line; "+
+			"finish writing it, or if it is complete, end it with a newline", f.path)
+	}
+	return inv, err
 }
 
 func unchanged(a, b fs.FileInfo) bool {

@@ -39,14 +39,20 @@ type address struct {
 type state string
 
 var states = map[string]mapper.State{
-	"starting": mapper.StateStarting, "running": mapper.StateRunning, "stopping": mapper.StateStopping, "stopped": mapper.StateStopped,
-	"terminating": mapper.StateTerminating, "terminated": mapper.StateTerminated, "unknown": mapper.StateUnknown,
+	"starting":    mapper.StateStarting,
+	"running":     mapper.StateRunning,
+	"stopping":    mapper.StateStopping,
+	"stopped":     mapper.StateStopped,
+	"terminating": mapper.StateTerminating,
+	"terminated":  mapper.StateTerminated,
+	"unknown":     mapper.StateUnknown,
 }
 
 func (s *state) UnmarshalText(text []byte) error {
 	word := strings.ToLower(string(text))
 	if _, ok := states[word]; !ok {
-		return fmt.Errorf("%q is no state; use starting, running, stopping, stopped, terminating, terminated or unknown", text)
+		return fmt.Errorf("%q is no state; "+
+			"use starting, running, stopping, stopped, terminating, terminated or unknown", text)
 	}
 	*s = state(word)
 	return nil
@@ -55,7 +61,10 @@ func (s *state) UnmarshalText(text []byte) error {
 type addressType v1.NodeAddressType
 
 func (t *addressType) UnmarshalText(text []byte) error {
-	for _, known := range []v1.NodeAddressType{v1.NodeInternalIP, v1.NodeExternalIP, v1.NodeHostName, v1.NodeInternalDNS, v1.NodeExternalDNS} {
+	types := []v1.NodeAddressType{
+		v1.NodeInternalIP, v1.NodeExternalIP, v1.NodeHostName, v1.NodeInternalDNS, v1.NodeExternalDNS,
+	}
+	for _, known := range types {
 		if strings.EqualFold(string(text), string(known)) {
 			*t = addressType(known)
 			return nil
@@ -69,6 +78,7 @@ func parseInventory(path string, data []byte) (*inventory, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	inv.byID = make(map[string]*server, len(inv.Servers))
 	for i, s := range inv.Servers {
 		if err := inv.check(s); err != nil {
@@ -90,6 +100,7 @@ func (inv *inventory) check(s *server) error {
 	case len(strings.Fields(s.Name)) != 1 || strings.TrimSpace(s.Name) != s.Name:
 		return fmt.Errorf("the name %q has a space, which no node's name has; remove it", s.Name)
 	}
+
 	for _, a := range s.Addresses {
 		if _, err := netip.ParseAddr(a.Address); err != nil && strings.HasSuffix(string(a.Type), "IP") {
 			return fmt.Errorf("the %s of %q, %q, is no IP address; write it like 192.0.2.10", a.Type, s.Name, a.Address)

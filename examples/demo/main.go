@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/klog/v2"
 
@@ -42,12 +44,18 @@ type demo struct {
 	cluster *fakecluster.Cluster
 
 	mu   sync.Mutex
-	news []string
+	news []string // the decisions since the last step
 }
 
 func run(out io.Writer, rules instances.Deletion) error {
-	d := &demo{out: out, cloud: fake.New(), cluster: fakecluster.New(fakecluster.Options{MonitorPeriod: 5 * time.Second / speed})}
-	rules.MinNodeAge, rules.MissInterval = 2*time.Minute/speed, 30*time.Second/speed
+	d := &demo{
+		out:     out,
+		cloud:   fake.New(),
+		cluster: fakecluster.New(fakecluster.Options{MonitorPeriod: 5 * time.Second / speed}),
+	}
+
+	rules.MinNodeAge = 2 * time.Minute / speed
+	rules.MissInterval = 30 * time.Second / speed
 	adapter, err := instances.New(d.cloud, fake.IDs, instances.Options{
 		MaxStaleness: 30 * time.Second / speed,
 		Deletion:     rules,
@@ -93,21 +101,31 @@ func (d *demo) join() error {
 		}
 	}
 	return eventually("the nodes were not initialized", func() bool {
-		return !slices.ContainsFunc(d.cluster.Nodes(), func(n v1.Node) bool { return mapper.Uninitialized(&n) || len(n.Status.Addresses) == 0 })
+		return !slices.ContainsFunc(d.cluster.Nodes(), func(n v1.Node) bool {
+			return mapper.Uninitialized(&n) || len(n.Status.Addresses) == 0
+		})
 	})
 }
 
 func (d *demo) stop() error {
 	d.cloud.Stop("102")
-	return cmp.Or(d.silence("worker-2"), eventually("worker-2 was not tainted", func() bool {
+	if err := d.silence("worker-2"); err != nil {
+		return err
+	}
+
+	isShutdown := func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintNodeShutdown }
+	return eventually("worker-2 was not tainted", func() bool {
 		node := d.cluster.Node("worker-2")
-		return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintNodeShutdown })
-	}))
+		return node != nil && slices.ContainsFunc(node.Spec.Taints, isShutdown)
+	})
 }
 
 func (d *demo) remove() error {
 	d.cloud.Remove("103")
-	return cmp.Or(d.silence("worker-3"), eventually("worker-3 was not deleted", func() bool { return d.cluster.Node("worker-3") == nil }))
+	if err := d.silence("worker-3"); err != nil {
+		return err
+	}
+	return eventually("worker-3 was not deleted", func() bool { return d.cluster.Node("worker-3") == nil })
 }
 
 func (d *demo) lie() error {
@@ -125,10 +143,10 @@ func (d *demo) silence(name string) error {
 }
 
 func eventually(failure string, done func() bool) error {
-	for deadline := time.Now().Add(8 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return errors.New(failure)
-		}
+	err := wait.PollUntilContextTimeout(context.Background(), 10*time.Millisecond, 8*time.Second, true,
+		func(context.Context) (bool, error) { return done(), nil })
+	if err != nil {
+		return errors.New(failure)
 	}
 	return nil
 }
@@ -146,13 +164,15 @@ func (d *demo) show() error {
 	table := tabwriter.NewWriter(d.out, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "   NAME\tSTATUS\tPROVIDER-ID\tZONE\tINTERNAL-IP\tTAINTS")
 	for _, node := range d.cluster.Nodes() {
-		status, ip, taints := "NotReady", "<none>", []string{}
+		status := "NotReady"
 		if mapper.Reporting(&node) {
 			status = "Ready"
 		}
+		ip := "<none>"
 		if len(node.Status.Addresses) > 0 {
 			ip = node.Status.Addresses[0].Address
 		}
+		var taints []string
 		for _, taint := range node.Spec.Taints {
 			taints = append(taints, taint.Key)
 		}
@@ -162,6 +182,7 @@ func (d *demo) show() error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
+
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	fmt.Fprintln(d.out)

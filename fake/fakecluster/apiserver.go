@@ -65,7 +65,7 @@ func (s *apiServer) react(action clienttesting.Action) (handled bool, result run
 	return true, result, err
 }
 
-// watch cannot replay, so it sends a client that has missed a write back to the list.
+// watch cannot replay events. A client that has missed a write is told to list again.
 func (s *apiServer) watch(action clienttesting.Action) (bool, watch.Interface, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,6 +74,7 @@ func (s *apiServer) watch(action clienttesting.Action) (bool, watch.Interface, e
 			return true, nil, apierrors.NewResourceExpired("too old resource version")
 		}
 	}
+
 	w, err := s.client.Tracker().Watch(nodeResource, "")
 	select {
 	case s.watching <- struct{}{}:
@@ -87,7 +88,9 @@ func (s *apiServer) create(object runtime.Object) (runtime.Object, error) {
 	if !ok || node == nil {
 		return nil, apierrors.NewBadRequest("the object is not a Node")
 	}
-	if node.UID = uuid.NewUUID(); node.CreationTimestamp.IsZero() {
+
+	node.UID = uuid.NewUUID()
+	if node.CreationTimestamp.IsZero() {
 		node.CreationTimestamp = metav1.Now().Rfc3339Copy()
 	}
 	if err := s.admit(node, node); err != nil {
@@ -105,9 +108,14 @@ func (s *apiServer) update(object runtime.Object, subresource string) (runtime.O
 	if err != nil {
 		return nil, err
 	}
-	if node.ResourceVersion != "" && node.ResourceVersion != old.ResourceVersion || node.UID != "" && node.UID != old.UID {
-		return nil, apierrors.NewConflict(nodeResource.GroupResource(), node.Name, errors.New("the object has been modified"))
+
+	stale := node.ResourceVersion != "" && node.ResourceVersion != old.ResourceVersion
+	replaced := node.UID != "" && node.UID != old.UID
+	if stale || replaced {
+		return nil, apierrors.NewConflict(nodeResource.GroupResource(), node.Name,
+			errors.New("the object has been modified"))
 	}
+
 	node.UID, node.CreationTimestamp = old.UID, old.CreationTimestamp
 	if subresource == "status" {
 		node.Spec = old.Spec
@@ -122,19 +130,23 @@ func (s *apiServer) update(object runtime.Object, subresource string) (runtime.O
 
 func (s *apiServer) patch(a clienttesting.PatchActionImpl) (runtime.Object, error) {
 	if a.PatchType != types.StrategicMergePatchType {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("fakecluster cannot apply %s to a Node; use a strategic merge patch", a.PatchType))
+		return nil, apierrors.NewBadRequest(
+			fmt.Sprintf("fakecluster cannot apply %s to a Node; use a strategic merge patch", a.PatchType))
 	}
 	old, err := s.get(a.Name)
 	if err != nil {
 		return nil, err
 	}
+
 	data, err := json.Marshal(old)
 	if err != nil {
 		return nil, err
 	}
-	if data, err = strategicpatch.StrategicMergePatch(data, a.Patch, v1.Node{}); err != nil {
+	data, err = strategicpatch.StrategicMergePatch(data, a.Patch, v1.Node{})
+	if err != nil {
 		return nil, apierrors.NewBadRequest("the patch cannot be applied: " + err.Error())
 	}
+
 	node := &v1.Node{}
 	if err := json.Unmarshal(data, node); err != nil {
 		return nil, apierrors.NewBadRequest("the patched object is not a Node: " + err.Error())
@@ -144,10 +156,12 @@ func (s *apiServer) patch(a clienttesting.PatchActionImpl) (runtime.Object, erro
 
 // admit validates a Node and gives it the next resource version.
 func (s *apiServer) admit(node, old *v1.Node) error {
-	errs := apivalidation.ValidateObjectMeta(&node.ObjectMeta, false, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	errs := apivalidation.ValidateObjectMeta(&node.ObjectMeta, false,
+		apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
 	if old.Spec.ProviderID != "" && node.Spec.ProviderID != old.Spec.ProviderID {
 		errs = append(errs, field.Forbidden(field.NewPath("spec", "providerID"), "it cannot change once it is set"))
 	}
+
 	seen := map[v1.NodeAddress]bool{}
 	for i, address := range node.Status.Addresses {
 		if seen[address] {
@@ -158,6 +172,7 @@ func (s *apiServer) admit(node, old *v1.Node) error {
 	if len(errs) > 0 {
 		return apierrors.NewInvalid(nodeKind.GroupKind(), node.Name, errs)
 	}
+
 	s.version++
 	node.ResourceVersion = strconv.Itoa(s.version)
 	return nil

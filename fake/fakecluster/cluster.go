@@ -45,8 +45,8 @@ type Cluster struct {
 	options Options
 	api     *apiServer
 
-	busy chan struct{} // guards stop
-	stop func()        // or nil
+	busy chan struct{} // the lock of stop
+	stop func()        // stops the controllers; nil if they are not running
 }
 
 var adaptProcess = sync.OnceFunc(func() {
@@ -84,12 +84,13 @@ func (c *Cluster) Client() kubernetes.Interface { return c.api.client }
 // Add registers Nodes. One that has a creation time keeps it, so that a test can start
 // with old Nodes.
 func (c *Cluster) Add(nodes ...*v1.Node) error {
-	defer c.api.client.ClearActions() // its log would only grow
+	defer c.api.client.ClearActions() // The fake client records every action, and nothing reads them.
 	for _, node := range nodes {
 		if node == nil {
 			return errors.New("a Node is nil; build one with fake.Node")
 		}
-		if _, err := c.Client().CoreV1().Nodes().Create(context.Background(), node, metav1.CreateOptions{}); err != nil {
+		_, err := c.Client().CoreV1().Nodes().Create(context.Background(), node, metav1.CreateOptions{})
+		if err != nil {
 			return err
 		}
 	}

@@ -48,15 +48,17 @@ func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 		factory.Shutdown()
 	}
 	select {
-	case <-c.api.watching: // an earlier watch's signal
+	case <-c.api.watching: // Drop the signal of an earlier watch.
 	default:
 	}
 	factory.Start(ctx.Done())
-	<-c.api.watching // so that a Node added next is seen at once
+	<-c.api.watching // Once the watch is open, a Node that is added is seen at once.
 
-	// The controllers' own constructors differ between Kubernetes versions. These do not.
+	// The controllers' constructors differ between Kubernetes versions, but their initializers do not.
 	initializers := app.ConstructControllerInitializers(app.DefaultInitFuncConstructors, completed, cloud{instances})
-	shared := controllerapp.ControllerContext{ControllerManagerMetrics: controllermetrics.NewControllerManagerMetrics("fakecluster")}
+	shared := controllerapp.ControllerContext{
+		ControllerManagerMetrics: controllermetrics.NewControllerManagerMetrics("fakecluster"),
+	}
 	for _, name := range []string{names.CloudNodeController, names.CloudNodeLifecycleController} {
 		// On a virtual clock this lets the informer fill first, and keeps the two controllers'
 		// timers from firing together. Either race would make runs differ.
@@ -75,7 +77,8 @@ func (c *Cluster) Stop() {
 	c.halt()
 }
 
-// lock is no mutex, because Start sleeps, and waiting for a mutex stops a virtual clock.
+// lock uses a channel, because Start sleeps while it holds the lock, and a goroutine that waits
+// for a mutex stops a virtual clock.
 func (c *Cluster) lock() (unlock func()) {
 	c.busy <- struct{}{}
 	return func() { <-c.busy }
@@ -96,17 +99,24 @@ func (c *Cluster) config(factory informers.SharedInformerFactory) (*config.Compl
 	if err != nil {
 		return nil, err
 	}
-	// The field moved between Kubernetes versions, and JSON ignores the absent place.
-	period := fmt.Sprintf(`{"NodeMonitorPeriod": %q}`, cmp.Or(c.options.MonitorPeriod, 5*time.Second))
-	if err := json.Unmarshal(fmt.Appendf(nil, `{"KubeCloudShared": %s, "NodeLifecycleController": %[1]s}`, period), flags); err != nil {
+
+	statusPeriod := &flags.NodeStatusUpdateFrequency.Duration
+	*statusPeriod = cmp.Or(c.options.StatusPeriod, *statusPeriod)
+	workers := cmp.Or(c.options.Workers, flags.NodeController.ConcurrentNodeSyncs)
+	flags.NodeController.ConcurrentNodeSyncs = workers
+
+	// These fields exist only in some Kubernetes versions. JSON sets those that do, and ignores the rest.
+	versioned := fmt.Appendf(nil, `{
+		"KubeCloudShared": {"NodeMonitorPeriod": %[1]q},
+		"NodeLifecycleController": {"NodeMonitorPeriod": %[1]q},
+		"NodeController": {"ConcurrentNodeStatusUpdates": %[2]d}
+	}`, cmp.Or(c.options.MonitorPeriod, 5*time.Second), workers)
+	if err := json.Unmarshal(versioned, flags); err != nil {
 		return nil, err
 	}
-	flags.NodeStatusUpdateFrequency.Duration = cmp.Or(c.options.StatusPeriod, flags.NodeStatusUpdateFrequency.Duration)
-	flags.NodeController.ConcurrentNodeSyncs = cmp.Or(c.options.Workers, flags.NodeController.ConcurrentNodeSyncs)
-	if err := json.Unmarshal(fmt.Appendf(nil, `{"NodeController": {"ConcurrentNodeStatusUpdates": %d}}`, flags.NodeController.ConcurrentNodeSyncs), flags); err != nil {
-		return nil, err
-	}
-	return (&config.Config{ComponentConfig: *flags, ClientBuilder: clients{c.api.client}, SharedInformers: factory}).Complete(), nil
+
+	whole := config.Config{ComponentConfig: *flags, ClientBuilder: clients{c.api.client}, SharedInformers: factory}
+	return whole.Complete(), nil
 }
 
 type clients struct{ client kubernetes.Interface }

@@ -26,7 +26,10 @@ func newSeededInformer(client kubernetes.Interface, resync time.Duration) cache.
 
 // GetIndexer is called once for each lister, so no controller's order depends on another's.
 func (s *seededInformer) GetIndexer() cache.Indexer {
-	return &seededIndexer{Indexer: s.SharedIndexInformer.GetIndexer(), random: rand.New(rand.NewPCG(s.listers.Add(1), 0))}
+	return &seededIndexer{
+		Indexer: s.SharedIndexInformer.GetIndexer(),
+		random:  rand.New(rand.NewPCG(s.listers.Add(1), 0)),
+	}
 }
 
 type seededIndexer struct {
@@ -39,12 +42,14 @@ func (s *seededIndexer) List() []any {
 	names := s.ListKeys()
 	slices.Sort(names)
 	rand.New(rand.NewPCG(0, 0)).Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+
 	s.mu.Lock()
 	first := s.random.IntN(len(names) + 1)
 	s.mu.Unlock()
+
 	nodes := make([]any, 0, len(names))
 	for _, name := range slices.Concat(names[first:], names[:first]) {
-		if node, ok, _ := s.GetByKey(name); ok { // it may have just gone
+		if node, ok, _ := s.GetByKey(name); ok { // It may have been deleted since ListKeys.
 			nodes = append(nodes, node)
 		}
 	}

@@ -37,7 +37,9 @@ type Provider[C, S any] struct {
 	New func(ctx context.Context, setup Setup[C]) (*instances.Instances[S], error)
 	// NewLoadBalancer, if set, turns the service controller on. If the result has the
 	// Initialize method of cloudprovider.Interface, or SetInformers, it is called.
-	NewLoadBalancer func(ctx context.Context, setup Setup[C], servers *mapper.Mapper[S]) (cloudprovider.LoadBalancer, error)
+	NewLoadBalancer func(
+		ctx context.Context, setup Setup[C], servers *mapper.Mapper[S],
+	) (cloudprovider.LoadBalancer, error)
 }
 
 // Setup is what the command line and the config file say.
@@ -66,6 +68,7 @@ func Main[C, S any](p Provider[C, S]) {
 		command.PersistentPreRun = func(*cobra.Command, []string) { klog.EnableContextualLogging(true) }
 		err = cli.RunNoErrOutput(command)
 	}
+
 	code := ExitCode(err)
 	if code == 1 {
 		fmt.Fprintln(os.Stderr, "Error:", err)
@@ -101,20 +104,28 @@ type session[C, S any] struct {
 }
 
 // open reads the config file, lets the command adjust the options, and builds the adapter.
-func (p Provider[C, S]) open(ctx context.Context, name, file string, adjust func(*instances.Options)) (s session[C, S], err error) {
+func (p Provider[C, S]) open(
+	ctx context.Context, name, file string, adjust func(*instances.Options),
+) (session[C, S], error) {
+	var none session[C, S]
 	if name != p.Name {
-		return s, fmt.Errorf("--cloud-provider is %q, but this CCM is %q; correct the flag or leave it out", name, p.Name)
+		return none, fmt.Errorf("--cloud-provider is %q, but this CCM is %q; correct the flag or leave it out",
+			name, p.Name)
 	}
-	if s.config, err = loadConfig[C](file); err != nil {
-		return s, err
+
+	config, err := loadConfig[C](file)
+	if err != nil {
+		return none, err
 	}
-	s.setup = Setup[C]{Config: s.config.Provider, Options: s.config.Instances.Options(), file: file}
-	adjust(&s.setup.Options)
-	if s.adapter, err = p.New(ctx, s.setup); err == nil && s.adapter == nil {
+	setup := Setup[C]{Config: config.Provider, Options: config.Instances.Options(), file: file}
+	adjust(&setup.Options)
+
+	adapter, err := p.New(ctx, setup)
+	if err == nil && adapter == nil {
 		err = errors.New("it returned no adapter; report this bug to the CCM's maintainers")
 	}
 	if err != nil {
-		return s, fmt.Errorf("setting up %s with --cloud-config %q: %w", p.Name, file, err)
+		return none, fmt.Errorf("setting up %s with --cloud-config %q: %w", p.Name, file, err)
 	}
-	return s, nil
+	return session[C, S]{config: config, setup: setup, adapter: adapter}, nil
 }

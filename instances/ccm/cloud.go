@@ -10,7 +10,9 @@ import (
 // command of your own.
 //
 // Initialize and SetInformers are passed on to whichever of the two has them.
-func NewCloud(name string, adapter cloudprovider.InstancesV2, balancer cloudprovider.LoadBalancer) cloudprovider.Interface {
+func NewCloud(
+	name string, adapter cloudprovider.InstancesV2, balancer cloudprovider.LoadBalancer,
+) cloudprovider.Interface {
 	return cloud{name: name, adapter: adapter, balancer: balancer}
 }
 

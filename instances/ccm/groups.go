@@ -31,7 +31,14 @@ type groupsConfig struct {
 func (c groupsConfig) layout() nodegroup.Layout {
 	l := nodegroup.Layout{Tag: c.Tag, DetachedTag: c.DetachedTag, RevisionTag: c.RevisionTag}
 	for _, d := range c.Declared {
-		g := nodegroup.Group{Name: d.Name, Role: d.Role, Min: d.Min, Max: nodegroup.NoMax, Target: d.Min, Revision: d.Revision}
+		g := nodegroup.Group{
+			Name:     d.Name,
+			Role:     d.Role,
+			Min:      d.Min,
+			Max:      nodegroup.NoMax,
+			Target:   d.Min,
+			Revision: d.Revision,
+		}
 		if d.Max != nil {
 			g.Max = *d.Max
 		}
@@ -48,6 +55,7 @@ func (c groupsConfig) validate() error {
 	if err := l.Validate(); err != nil {
 		return within("declared: ", err)
 	}
+
 	var errs []error
 	if len(l.Groups) > 0 && l.Tag == "" {
 		errs = append(errs, errors.New("tag: it is missing; give the key of the server tag that names a group"))
@@ -55,13 +63,14 @@ func (c groupsConfig) validate() error {
 	for i, g := range l.Groups {
 		errs = append(errs, within(fmt.Sprintf("declared[%d].target: ", i), g.CheckSize(g.Target)))
 		if g.Revision != "" && l.RevisionTag == "" {
-			errs = append(errs, fmt.Errorf("declared[%d].revision: servers have nothing to compare it with; set nodeGroups.revisionTag", i))
+			errs = append(errs, fmt.Errorf(
+				"declared[%d].revision: servers have nothing to compare it with; set nodeGroups.revisionTag", i))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// discovery is the flags that find groups beyond those in the config file.
+// discovery holds the flags that find groups beyond those in the config file.
 type discovery struct {
 	texts      []string
 	kubeconfig string
@@ -72,14 +81,17 @@ type discovery struct {
 
 func (d *discovery) addFlags(command *cobra.Command) {
 	command.Flags().StringArrayVar(&d.texts, "node-group-auto-discovery", nil,
-		`Find groups by a spec: "clusterapi:namespace=NAME,clusterName=NAME,LABEL=VALUE" or "tag:KEY=VALUE,KEY". Repeat it for more. Labels are those of the group's object, not of its Nodes.`)
-	command.Flags().StringVar(&d.kubeconfig, "management-kubeconfig", "", "Read Cluster API's objects from this cluster. The default is the Nodes' cluster.")
+		`Find groups by a spec: "clusterapi:namespace=NAME,clusterName=NAME,LABEL=VALUE" or `+
+			`"tag:KEY=VALUE,KEY". Repeat it for more. Labels are those of the group's object, not of its Nodes.`)
+	command.Flags().StringVar(&d.kubeconfig, "management-kubeconfig", "",
+		"Read Cluster API's objects from this cluster. The default is the Nodes' cluster.")
 }
 
 // prepare checks the flags, and sends no request.
 func (d *discovery) prepare(in inputs, config groupsConfig) error {
 	for _, text := range d.texts {
-		switch spec, err := nodegroup.ParseSpec(text); {
+		spec, err := nodegroup.ParseSpec(text)
+		switch {
 		case err != nil:
 			return fmt.Errorf("--node-group-auto-discovery: %w", err)
 		case spec.Source == nodegroup.FromTags:
@@ -88,11 +100,14 @@ func (d *discovery) prepare(in inputs, config groupsConfig) error {
 			d.apiSpecs = append(d.apiSpecs, spec)
 		}
 	}
+
 	switch {
 	case d.tagSpecs != nil && config.Tag == "":
-		return errors.New(`a "tag:" spec needs the tag that names a server's group; set nodeGroups.tag in the --cloud-config`)
+		return errors.New(`a "tag:" spec needs the tag that names a server's group; ` +
+			`set nodeGroups.tag in the --cloud-config`)
 	case d.apiSpecs == nil && d.kubeconfig != "":
-		return errors.New(`--management-kubeconfig is for Cluster API; add --node-group-auto-discovery=clusterapi:clusterName=NAME`)
+		return errors.New(`--management-kubeconfig is for Cluster API; ` +
+			`add --node-group-auto-discovery=clusterapi:clusterName=NAME`)
 	case d.apiSpecs == nil:
 		return nil
 	case d.kubeconfig == "" && in.nodes != "":
@@ -100,6 +115,7 @@ func (d *discovery) prepare(in inputs, config groupsConfig) error {
 	case d.kubeconfig == "":
 		d.kubeconfig = in.kubeconfig
 	}
+
 	rest, err := clientConfig(d.kubeconfig)
 	if err == nil {
 		d.client, err = dynamic.NewForConfig(rest)
@@ -111,10 +127,14 @@ func (d *discovery) prepare(in inputs, config groupsConfig) error {
 }
 
 // discover returns the groups that the specs select.
-func discover[S any](ctx context.Context, d discovery, tag string, m *mapper.Mapper[S], servers []mapper.Server[S]) (groups []nodegroup.Group, err error) {
+func discover[S any](
+	ctx context.Context, d discovery, tag string, m *mapper.Mapper[S], servers []mapper.Server[S],
+) (groups []nodegroup.Group, err error) {
 	if d.apiSpecs != nil {
-		if groups, err = clusterapi.Discover(ctx, d.client, m.IDs(), d.apiSpecs...); err != nil {
-			return nil, fmt.Errorf("reading Cluster API's groups (--management-kubeconfig chooses the cluster): %w", err)
+		groups, err = clusterapi.Discover(ctx, d.client, m.IDs(), d.apiSpecs...)
+		if err != nil {
+			return nil, fmt.Errorf(
+				"reading Cluster API's groups (--management-kubeconfig chooses the cluster): %w", err)
 		}
 	}
 	if d.tagSpecs != nil {

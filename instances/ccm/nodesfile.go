@@ -37,7 +37,8 @@ func nodesFromFile(path string) ([]*v1.Node, error) {
 
 	nodes, err := decodeNodes(path, content)
 	if err != nil {
-		return nil, fmt.Errorf("%w\n--nodes takes the whole output of \"kubectl get nodes -o yaml\" or \"-o json\"", err)
+		return nil, fmt.Errorf(
+			"%w\n--nodes takes the whole output of \"kubectl get nodes -o yaml\" or \"-o json\"", err)
 	}
 	return nodes, nil
 }

@@ -34,7 +34,8 @@ func table(rows [][]string) string {
 	return text.String()
 }
 
-// quietly drops the library's logs unless -v asks for them: a subcommand prints the same.
+// quietly drops the library's logs unless -v asks for them, because a subcommand's output has the
+// same facts.
 func quietly(ctx context.Context) context.Context {
 	if klog.V(1).Enabled() {
 		return ctx

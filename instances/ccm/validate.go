@@ -15,7 +15,7 @@ import (
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 )
 
-// errUnhealthy is exit code 2.
+// errUnhealthy is the error for which [ExitCode] returns 2.
 var errUnhealthy = errors.New("the cluster is not healthy")
 
 func (p Provider[C, S]) validateCommand() *cobra.Command {
@@ -32,29 +32,37 @@ none, every server needs a Node. The exit code is 0 if the cluster is healthy, 2
 is not, and 1 if it could not be checked.`,
 		Args: cobra.NoArgs,
 	}
+
 	in.addFlags(command, p.Name)
 	groups.addFlags(command)
-	command.Flags().DurationVar(&wait, "wait", 0, "Check again for up to this long, such as 10m, until the cluster is healthy.")
+	command.Flags().DurationVar(&wait, "wait", 0,
+		"Check again for up to this long, such as 10m, until the cluster is healthy.")
 	command.Flags().DurationVar(&interval, "interval", 5*time.Second, "The pause between the checks of --wait.")
+
 	command.RunE = func(*cobra.Command, []string) error {
 		if wait < 0 || interval <= 0 {
 			return errors.New("--wait or --interval is not positive; give a duration such as 10m or 5s")
 		}
+
 		ctx := quietly(command.Context())
 		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) { o.MaxStaleness = 0 })
 		if err != nil {
 			return err
 		}
 		if !s.adapter.Capabilities().ServerLister {
-			return fmt.Errorf("validate needs a list of servers, and the backend of %s has none; ask its maintainers for a List method", p.Name)
+			return fmt.Errorf("validate needs a list of servers, and the backend of %s has none; "+
+				"ask its maintainers for a List method", p.Name)
 		}
 		if err := groups.prepare(in, s.config.NodeGroups); err != nil {
 			return err
 		}
-		report, err := untilHealthy(ctx, wait, interval, command.ErrOrStderr(), func() (nodegroup.Report, error) { return s.check(ctx, in, groups) })
+
+		check := func() (nodegroup.Report, error) { return s.check(ctx, in, groups) }
+		report, err := untilHealthy(ctx, wait, interval, command.ErrOrStderr(), check)
 		if err != nil {
 			return err
 		}
+
 		if in.output == "json" {
 			err = printJSON(command.OutOrStdout(), report)
 		} else {
@@ -68,12 +76,14 @@ is not, and 1 if it could not be checked.`,
 	return command
 }
 
-// check costs one list of servers and one of Nodes. Servers come first, so that one that has
-// just joined is not reported as without a Node.
+// check makes one list of servers and one of Nodes. It lists the servers first, so that a server
+// that joins between the two lists is not reported as having no Node.
 func (s session[C, S]) check(ctx context.Context, in inputs, groups discovery) (nodegroup.Report, error) {
-	m, layout := s.adapter.Mapper(), s.config.NodeGroups.layout()
+	m := s.adapter.Mapper()
+	layout := s.config.NodeGroups.layout()
 	layout.Exclude = s.adapter.Excludes
-	m.Invalidate() // the provider may have turned the cache on
+
+	m.Invalidate() // The provider may have turned the cache on.
 	servers, err := m.All(ctx)
 	if err != nil {
 		return nodegroup.Report{}, err
@@ -82,6 +92,7 @@ func (s session[C, S]) check(ctx context.Context, in inputs, groups discovery) (
 	if err != nil {
 		return nodegroup.Report{}, err
 	}
+
 	found, err := discover(ctx, groups, layout.Tag, m, servers)
 	if err != nil {
 		return nodegroup.Report{}, err
@@ -92,28 +103,41 @@ func (s session[C, S]) check(ctx context.Context, in inputs, groups discovery) (
 			layout.Groups = append(layout.Groups, g)
 		}
 	}
+
 	report := nodegroup.Validate(m, layout, servers, nodes)
 	if groups.texts != nil && len(found) == 0 {
-		report.Warnings = slices.Insert(report.Warnings, 0, nodegroup.Finding{Kind: nodegroup.KindGroup, Name: "--node-group-auto-discovery",
-			Message: fmt.Sprintf("no group matches %q; correct the spec, whose labels are those of a group's object and not of its Nodes", groups.texts)})
+		report.Warnings = slices.Insert(report.Warnings, 0, nodegroup.Finding{
+			Kind: nodegroup.KindGroup,
+			Name: "--node-group-auto-discovery",
+			Message: fmt.Sprintf("no group matches %q; correct the spec, "+
+				"whose labels are those of a group's object and not of its Nodes", groups.texts),
+		})
 	}
 	return report, nil
 }
 
 // untilHealthy returns the result of the last check. It retries errors too: a new cluster's
 // API server may not be up yet.
-func untilHealthy(ctx context.Context, wait, interval time.Duration, progress io.Writer, check func() (nodegroup.Report, error)) (nodegroup.Report, error) {
-	for deadline := time.Now().Add(wait); ; {
+//
+// Unlike the polling of package wait, it pauses after each check, and checks once more at the deadline.
+func untilHealthy(
+	ctx context.Context, wait, interval time.Duration, progress io.Writer, check func() (nodegroup.Report, error),
+) (nodegroup.Report, error) {
+	deadline := time.Now().Add(wait)
+	for {
 		report, err := check()
 		left := time.Until(deadline)
-		if err == nil && report.Healthy() || left <= 0 {
+		if (err == nil && report.Healthy()) || left <= 0 {
 			return report, err
 		}
+
 		if err != nil {
 			fmt.Fprintf(progress, "Waiting, %s left: %v\n", left.Round(time.Second), err)
 		} else {
-			fmt.Fprintf(progress, "Waiting, %s left: %s; the first: %s\n", left.Round(time.Second), count(report.Failures, "failure"), report.Failures[0].Message)
+			fmt.Fprintf(progress, "Waiting, %s left: %s; the first: %s\n",
+				left.Round(time.Second), count(report.Failures, "failure"), report.Failures[0].Message)
 		}
+
 		select {
 		case <-ctx.Done():
 			return report, ctx.Err()
@@ -129,12 +153,17 @@ func printReport(out io.Writer, r nodegroup.Report) error {
 		if g.Max != nil {
 			most = strconv.Itoa(*g.Max)
 		}
-		groups = append(groups, []string{g.Name, g.Role, strconv.Itoa(g.Min), most, strconv.Itoa(g.Target), strconv.Itoa(g.Members), strconv.Itoa(g.Ready)})
+		groups = append(groups, []string{
+			g.Name, g.Role, strconv.Itoa(g.Min), most,
+			strconv.Itoa(g.Target), strconv.Itoa(g.Members), strconv.Itoa(g.Ready),
+		})
 	}
+
 	nodes := [][]string{{"NODE", "GROUP", "ROLE", "READY", "PROVIDER-ID"}}
 	for _, n := range r.Nodes {
 		nodes = append(nodes, []string{n.Name, n.Group, n.Role, strconv.FormatBool(n.Ready), n.ProviderID})
 	}
+
 	findings := [][]string{{"FINDING", "KIND", "NAME", "MESSAGE"}}
 	for _, f := range r.Failures {
 		findings = append(findings, []string{"failure", string(f.Kind), f.Name, f.Message})
@@ -142,12 +171,14 @@ func printReport(out io.Writer, r nodegroup.Report) error {
 	for _, f := range r.Warnings {
 		findings = append(findings, []string{"warning", string(f.Kind), f.Name, f.Message})
 	}
+
 	var text string
 	for _, rows := range [][][]string{groups, nodes, findings} {
 		if len(rows) > 1 {
 			text += table(rows) + "\n"
 		}
 	}
+
 	verdict := "healthy"
 	if !r.Healthy() {
 		verdict = "not healthy"

@@ -20,7 +20,8 @@ func WithEvents(next instances.Hooks, recorder record.EventRecorder) instances.H
 	hooks.OnDecision = func(node *v1.Node, d instances.Decision, changed bool) {
 		if changed && recorder != nil {
 			kind := v1.EventTypeNormal
-			if d.Verdict == instances.Unknown || d.Verdict == instances.Unmanaged && mapper.Uninitialized(node) {
+			stuck := d.Verdict == instances.Unmanaged && mapper.Uninitialized(node)
+			if d.Verdict == instances.Unknown || stuck {
 				kind = v1.EventTypeWarning
 			}
 			ref := &v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}

@@ -18,20 +18,25 @@ import (
 // No metric has a label for the node: there may be thousands.
 var (
 	requests = metrics.NewCounterVec(&metrics.CounterOpts{
-		Name: "instancekit_requests_total", Help: "Calls to the cloud backend.",
+		Name: "instancekit_requests_total",
+		Help: "Calls to the cloud backend.",
 	}, []string{"operation", "result"})
 	latency = metrics.NewHistogramVec(&metrics.HistogramOpts{
-		Name: "instancekit_request_duration_seconds", Help: "Duration of calls to the cloud backend.",
+		Name:    "instancekit_request_duration_seconds",
+		Help:    "Duration of calls to the cloud backend.",
 		Buckets: []float64{0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30},
 	}, []string{"operation"})
 	lookups = metrics.NewCounterVec(&metrics.CounterOpts{
-		Name: "instancekit_cache_lookups_total", Help: "Look-ups that the cache was asked for.",
+		Name: "instancekit_cache_lookups_total",
+		Help: "Look-ups that the cache was asked for.",
 	}, []string{"result"})
 	decisions = metrics.NewCounterVec(&metrics.CounterOpts{
-		Name: "instancekit_decisions_total", Help: "Answers given about nodes.",
+		Name: "instancekit_decisions_total",
+		Help: "Answers given about nodes.",
 	}, []string{"verdict", "reason"})
 	held = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Name: "instancekit_nodes_held", Help: "Nodes that are kept although their server is missing or terminated.",
+		Name: "instancekit_nodes_held",
+		Help: "Nodes that are kept although their server is missing or terminated.",
 	}, []string{"reason"})
 
 	register = sync.OnceFunc(func() { legacyregistry.MustRegister(requests, latency, lookups, decisions, held) })

@@ -48,9 +48,11 @@ func (g Group) Scalable() bool { return g.Max > 0 && !g.Paused && g.Err == nil }
 func (g Group) CheckSize(size int) error {
 	switch {
 	case size < g.Min:
-		return fmt.Errorf("the size %d is below the min of group %q, %d; raise the size or lower min", size, g.Name, g.Min)
+		return fmt.Errorf("the size %d is below the min of group %q, %d; raise the size or lower min",
+			size, g.Name, g.Min)
 	case size > g.Max:
-		return fmt.Errorf("the size %d is above the max of group %q, %d; lower the size or raise max", size, g.Name, g.Max)
+		return fmt.Errorf("the size %d is above the max of group %q, %d; lower the size or raise max",
+			size, g.Name, g.Max)
 	default:
 		return nil
 	}
@@ -85,7 +87,8 @@ func (l Layout) Validate() error {
 		case g.Min < 0 || g.Target < 0:
 			errs = append(errs, fmt.Errorf("group %q has a negative min or target; use 0 or more", g.Name))
 		case g.Max < g.Min:
-			errs = append(errs, fmt.Errorf("group %q has max %d, below its min, %d; raise max or lower min", g.Name, g.Max, g.Min))
+			errs = append(errs, fmt.Errorf("group %q has max %d, below its min, %d; raise max or lower min",
+				g.Name, g.Max, g.Min))
 		}
 		seen[g.Name] = true
 	}

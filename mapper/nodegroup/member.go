@@ -13,7 +13,7 @@ import (
 // Member is a server and its place in a layout.
 type Member struct {
 	mapper.Identity
-	State mapper.State // of the server
+	State mapper.State
 	// Group is the name of the server's group, declared or not, or "" for none.
 	Group string
 	// Detached says that the server has the [Layout.DetachedTag].
@@ -25,13 +25,15 @@ type Member struct {
 
 // Members places each server in the layout, in order.
 func Members[S any](l Layout, servers []mapper.Server[S]) []Member {
-	listed, revisions := map[string]string{}, map[string]string{}
+	listed := map[string]string{}    // group names, by the ID key of a server that the group lists
+	revisions := map[string]string{} // by group name
 	for _, g := range l.Groups {
 		revisions[g.Name] = g.Revision
 		for _, id := range g.Servers {
 			listed[id.Key()] = g.Name
 		}
 	}
+
 	members := make([]Member, len(servers))
 	for i, server := range servers {
 		m := Member{Identity: server.Identity, State: server.State, Group: listed[server.ID.Key()]}
@@ -40,14 +42,15 @@ func Members[S any](l Layout, servers []mapper.Server[S]) []Member {
 		}
 		_, m.Detached = tag(server.Tags, l.DetachedTag)
 		if revision, _ := tag(server.Tags, l.RevisionTag); revision != "" && revisions[m.Group] != "" {
-			m.UpToDate, m.OutOfDate = revision == revisions[m.Group], revision != revisions[m.Group]
+			m.UpToDate = revision == revisions[m.Group]
+			m.OutOfDate = !m.UpToDate
 		}
 		members[i] = m
 	}
 	return members
 }
 
-// tag finds nothing under a key that is not configured.
+// tag looks a tag up. An empty key is one that is not configured, and finds nothing.
 func tag(tags map[string]string, key string) (value string, ok bool) {
 	if key == "" {
 		return "", false
@@ -73,10 +76,13 @@ func Discover[S any](key string, servers []mapper.Server[S], specs ...Spec) []Gr
 	names := map[string]bool{}
 	for _, server := range servers {
 		selects := func(s Spec) bool { return s.Source == FromTags && s.Matches(server.Tags) }
-		if name, _ := tag(server.Tags, key); name != "" && !server.State.Ending() && (len(specs) == 0 || slices.ContainsFunc(specs, selects)) {
+		selected := len(specs) == 0 || slices.ContainsFunc(specs, selects)
+		name, _ := tag(server.Tags, key)
+		if selected && name != "" && !server.State.Ending() {
 			names[name] = true
 		}
 	}
+
 	var groups []Group
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		groups = append(groups, Group{Name: name, Max: NoMax})

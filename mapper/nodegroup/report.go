@@ -7,12 +7,12 @@ import (
 )
 
 // Report is the result of [Validate]. Its lists are sorted, and never nil. Its JSON is that of
-// a CCM's validate command.
+// a CCM's validate command. Failures make the cluster unhealthy, and warnings do not.
 type Report struct {
-	Groups   []GroupStatus `json:"groups"`   // the layout's
-	Nodes    []NodeStatus  `json:"nodes"`    // all, ours or not
-	Failures []Finding     `json:"failures"` // make the cluster unhealthy
-	Warnings []Finding     `json:"warnings"` // do not
+	Groups   []GroupStatus `json:"groups"`
+	Nodes    []NodeStatus  `json:"nodes"` // includes those that are not ours
+	Failures []Finding     `json:"failures"`
+	Warnings []Finding     `json:"warnings"`
 }
 
 // Healthy reports whether nothing failed.
@@ -20,11 +20,11 @@ func (r Report) Healthy() bool { return len(r.Failures) == 0 }
 
 // GroupStatus is a group as declared, and as it is.
 type GroupStatus struct {
-	Name   string `json:"name"`   // as in the [Group]
-	Role   string `json:"role"`   // as in the Group
-	Min    int    `json:"min"`    // as in the Group
-	Max    *int   `json:"max"`    // nil for [NoMax]
-	Target int    `json:"target"` // as in the Group
+	Name   string `json:"name"`
+	Role   string `json:"role"`
+	Min    int    `json:"min"`
+	Max    *int   `json:"max"` // nil for [NoMax]
+	Target int    `json:"target"`
 	// Members leaves out detached, terminating and terminated servers.
 	Members int `json:"members"`
 	// Ready counts the members that have a ready Node.
@@ -33,9 +33,9 @@ type GroupStatus struct {
 
 // NodeStatus is a Node and its server. What is not known is empty.
 type NodeStatus struct {
-	Name       string `json:"name"`       // of the Node
-	Group      string `json:"group"`      // of its server
-	Role       string `json:"role"`       // of that group
+	Name       string `json:"name"`
+	Group      string `json:"group"`      // the group of its server
+	Role       string `json:"role"`       // the role of that group
 	ProviderID string `json:"providerID"` // its own, or else that of the server that it matches
 	// Ready says that Ready is True, and NetworkUnavailable is not.
 	Ready bool `json:"ready"`
@@ -43,7 +43,6 @@ type NodeStatus struct {
 
 // Finding is a failure or a warning.
 type Finding struct {
-	// Kind is what the finding is about.
 	Kind Kind `json:"kind"`
 	// Name is a group's name, a server's provider ID, or a Node's name.
 	Name string `json:"name"`
@@ -54,7 +53,7 @@ type Finding struct {
 // Kind is what a finding is about.
 type Kind string
 
-// The kinds.
+// The things that a finding can be about.
 const (
 	KindGroup  Kind = "Group"
 	KindServer Kind = "Server"

@@ -19,7 +19,6 @@ const (
 
 // Spec selects groups. Its items must all hold; of several specs, one is enough.
 type Spec struct {
-	// Source is the spec's prefix.
 	Source Source
 	// Namespace and ClusterName, if set, narrow a spec for Cluster API.
 	Namespace, ClusterName string
@@ -52,11 +51,13 @@ func parseSpec(text string) (Spec, error) {
 	case strings.Contains(items, ":"):
 		return s, errors.New("it has a second colon; write each item as key=value, and each spec on its own")
 	}
+
 	for item := range strings.SplitSeq(items, ",") {
 		if err := s.add(strings.TrimSpace(item)); err != nil {
 			return s, err
 		}
 	}
+
 	if s.Source == FromClusterAPI {
 		s.Namespace, s.ClusterName = s.equal[namespaceKey], s.equal[clusterKey]
 		delete(s.equal, namespaceKey)
@@ -70,17 +71,22 @@ const namespaceKey, clusterKey = "namespace", "clusterName"
 func (s *Spec) add(item string) error {
 	key, value, hasValue := strings.Cut(item, "=")
 	key, value = strings.TrimSpace(key), strings.TrimSpace(value)
-	switch earlier, repeated := s.equal[key]; {
+	earlier, repeated := s.equal[key]
+
+	switch {
 	case item == "":
 		return nil
-	case key == "" || strings.Contains(value, "=") || !hasValue && s.Source == FromClusterAPI:
-		return fmt.Errorf(`the item %.80q needs a key and exactly one "="; write key=value, with commas between items`, item)
+	case key == "" || strings.Contains(value, "=") || (!hasValue && s.Source == FromClusterAPI):
+		return fmt.Errorf(`the item %.80q needs a key and exactly one "="; `+
+			`write key=value, with commas between items`, item)
 	case !hasValue:
 		s.present = append(s.present, key)
 		return nil
 	case repeated && earlier != value:
-		return fmt.Errorf("%.80q cannot be both %.80q and %.80q, so nothing would match; give a spec for each", key, earlier, value)
+		return fmt.Errorf("%.80q cannot be both %.80q and %.80q, so nothing would match; give a spec for each",
+			key, earlier, value)
 	}
+
 	s.equal[key] = value
 	if s.Source == FromClusterAPI {
 		return checkLabel(key, value)

@@ -31,22 +31,29 @@ const (
 // A group with bad bounds has its Err set, and does not affect the rest. A member whose
 // provider ID is not one of ids is left out. If every spec names a namespace, client needs
 // the right to list only in those.
-func Discover(ctx context.Context, client dynamic.Interface, ids *providerid.Codec, specs ...nodegroup.Spec) ([]nodegroup.Group, error) {
+func Discover(
+	ctx context.Context, client dynamic.Interface, ids *providerid.Codec, specs ...nodegroup.Spec,
+) ([]nodegroup.Group, error) {
 	if client == nil || ids == nil {
 		return nil, errors.New("the client or the provider ID codec is nil; pass both")
 	}
+
 	if len(specs) == 0 {
 		specs = []nodegroup.Spec{{Source: nodegroup.FromClusterAPI}}
 	}
-	specs = slices.DeleteFunc(slices.Clone(specs), func(s nodegroup.Spec) bool { return s.Source != nodegroup.FromClusterAPI })
+	specs = slices.DeleteFunc(slices.Clone(specs), func(s nodegroup.Spec) bool {
+		return s.Source != nodegroup.FromClusterAPI
+	})
+
 	objects, err := listAll(ctx, client, specs)
 	if err != nil {
 		return nil, err
 	}
+
 	providerIDs := members(objects)
 	var groups []nodegroup.Group
 	for _, o := range objects {
-		isGroup := o.kind == deployment || o.kind == pool || o.kind == set && o.owner(deployment) == ""
+		isGroup := o.kind == deployment || o.kind == pool || (o.kind == set && o.owner(deployment) == "")
 		if isGroup && slices.ContainsFunc(specs, o.selectedBy) {
 			g := o.group()
 			g.Servers = parseAll(ids, providerIDs[g.Name])
@@ -65,6 +72,7 @@ func members(objects []object) map[string][]string {
 			deploymentOf[o.name()] = o.owner(deployment)
 		}
 	}
+
 	providerIDs := map[string][]string{}
 	for _, o := range objects {
 		switch o.kind {
@@ -92,14 +100,18 @@ func parseAll(ids *providerid.Codec, providerIDs []string) (servers []providerid
 
 func (o object) selectedBy(s nodegroup.Spec) bool {
 	cluster := cmp.Or(o.spec("clusterName"), o.GetLabels()[clusterLabel])
-	return (s.Namespace == "" || s.Namespace == o.GetNamespace()) && (s.ClusterName == "" || s.ClusterName == cluster) && s.Matches(o.GetLabels())
+	return (s.Namespace == "" || s.Namespace == o.GetNamespace()) &&
+		(s.ClusterName == "" || s.ClusterName == cluster) &&
+		s.Matches(o.GetLabels())
 }
 
 func (o object) group() nodegroup.Group {
 	g := nodegroup.Group{Name: o.name()}
 	_, g.Paused = o.GetAnnotations()[pausedAnnotation]
 	g.Min, g.Max, g.Err = o.bounds()
-	switch replicas, given, err := unstructured.NestedInt64(o.Object, "spec", "replicas"); {
+
+	replicas, given, err := unstructured.NestedInt64(o.Object, "spec", "replicas")
+	switch {
 	case err != nil || replicas < 0:
 		g.Err = cmp.Or(g.Err, errors.New("spec.replicas is not a whole number, 0 or more; correct it"))
 	case given:
@@ -119,14 +131,18 @@ func (o object) bounds() (least, most int, err error) {
 		}
 		return n, nil
 	}
-	if least, err = bound(minAnnotation); err != nil {
+
+	least, err = bound(minAnnotation)
+	if err != nil {
 		return 0, 0, err
 	}
-	if most, err = bound(maxAnnotation); err != nil {
+	most, err = bound(maxAnnotation)
+	if err != nil {
 		return 0, 0, err
 	}
 	if most < least {
-		return 0, 0, fmt.Errorf("its max, %d, is below its min, %d; raise the annotation %s", most, least, maxAnnotation)
+		return 0, 0, fmt.Errorf("its max, %d, is below its min, %d; raise the annotation %s",
+			most, least, maxAnnotation)
 	}
 	return least, most, nil
 }

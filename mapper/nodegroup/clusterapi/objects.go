@@ -20,7 +20,7 @@ import (
 
 const apiGroup = "cluster.x-k8s.io"
 
-// The kinds.
+// The kinds of Cluster API's objects that are read.
 const (
 	deployment = "MachineDeployment"
 	set        = "MachineSet"
@@ -57,13 +57,18 @@ func listAll(ctx context.Context, client dynamic.Interface, specs []nodegroup.Sp
 	for _, spec := range specs {
 		namespaces = append(namespaces, spec.Namespace)
 	}
-	if slices.Sort(namespaces); slices.Contains(namespaces, metav1.NamespaceAll) {
+	slices.Sort(namespaces)
+	if slices.Contains(namespaces, metav1.NamespaceAll) {
 		namespaces = []string{metav1.NamespaceAll}
 	}
+
 	for _, namespace := range slices.Compact(namespaces) {
 		for _, kind := range []string{deployment, set, pool, machine} {
 			objects, err := list(ctx, client, namespace, kind)
-			if err != nil && (kind != pool || !errors.Is(err, errNotInstalled)) { // pools are optional
+			if kind == pool && errors.Is(err, errNotInstalled) {
+				continue // MachinePools are an optional feature.
+			}
+			if err != nil {
 				return nil, fmt.Errorf("listing %ss: %w", kind, err)
 			}
 			all = append(all, objects...)
@@ -72,12 +77,20 @@ func listAll(ctx context.Context, client dynamic.Interface, specs []nodegroup.Sp
 	return all, nil
 }
 
-var errNotInstalled = errors.New("the cluster does not serve them at " + apiGroup + "/v1beta2 or v1beta1; use the cluster that runs Cluster API")
+var errNotInstalled = errors.New("the cluster does not serve them at " + apiGroup +
+	"/v1beta2 or v1beta1; use the cluster that runs Cluster API")
 
 func list(ctx context.Context, client dynamic.Interface, namespace, kind string) ([]object, error) {
 	for _, version := range []string{"v1beta2", "v1beta1"} {
-		resource := client.Resource(schema.GroupVersionResource{Group: apiGroup, Version: version, Resource: strings.ToLower(kind) + "s"}).Namespace(namespace)
-		pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return resource.List(ctx, o) })
+		resource := schema.GroupVersionResource{
+			Group:    apiGroup,
+			Version:  version,
+			Resource: strings.ToLower(kind) + "s",
+		}
+		pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			return client.Resource(resource).Namespace(namespace).List(ctx, o)
+		})
+
 		var objects []object
 		err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 			if u, ok := item.(*unstructured.Unstructured); ok {
@@ -87,7 +100,8 @@ func list(ctx context.Context, client dynamic.Interface, namespace, kind string)
 		})
 		if err == nil {
 			return objects, nil
-		} else if !apierrors.IsNotFound(err) {
+		}
+		if !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("%w; check the cluster, and the right to list them", err)
 		}
 	}
