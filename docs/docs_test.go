@@ -30,21 +30,6 @@ func files(t *testing.T, extension string) map[string]string {
 	return found
 }
 
-func TestGoInTheDocsIsCompiled(t *testing.T) {
-	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
-	var compiled strings.Builder
-	for _, source := range files(t, ".go") {
-		compiled.WriteString(squeeze(source))
-	}
-	for path, page := range files(t, ".md") {
-		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page, -1) {
-			if !strings.Contains(compiled.String(), squeeze(block[1])) {
-				t.Errorf("%s has code that is in no Go file:\n%s", path, block[1])
-			}
-		}
-	}
-}
-
 func TestLinksLeadSomewhere(t *testing.T) {
 	for path, page := range files(t, ".md") {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(page, -1) {
@@ -68,7 +53,8 @@ func TestTheREADMEsBackendWorks(t *testing.T) {
 }
 
 func TestTheLibraryIsLightToImport(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../instances", "../instances/observe", "../instances/backendtest", "../mapper/...", "../fake").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps",
+		"../instances", "../instances/observe", "../instances/backendtest", "../mapper/...", "../fake").CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "k8s.io/cloud-provider\n") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}

@@ -4,10 +4,15 @@ package docs_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,9 +101,44 @@ var provider = ccm.Provider[config, *acme.VM]{
 	},
 }
 
-func TestTheGuidesCCMHasItsCommands(t *testing.T) {
-	if command, err := provider.Command(); err != nil || len(command.Commands()) != 2 {
-		t.Errorf("got %v, %v", command, err)
+func TestTheGuidesCCMExplainsANode(t *testing.T) {
+	nodes := filepath.Join(t.TempDir(), "nodes.yaml")
+	const node = `
+kind: Node
+metadata: {name: worker-1}
+spec: {providerID: acme://vm-0000}
+`
+	if err := os.WriteFile(nodes, []byte(node), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	explain := func() (string, error) {
+		command, err := provider.Command()
+		if err != nil {
+			return "", err
+		}
+		var out strings.Builder
+		command.SetOut(&out)
+		command.SetArgs([]string{"explain", "--nodes", nodes, "-o", "json"})
+		err = command.ExecuteContext(t.Context())
+		return out.String(), err
+	}
+
+	t.Setenv("ACME_TOKEN", "")
+	const noToken = "no --cloud-config given: token: it is missing or empty; " +
+		"add it, or set the environment variable ACME_TOKEN"
+	if _, err := explain(); fmt.Sprint(err) != noToken {
+		t.Errorf("without a token: got %v, want %s", err, noToken)
+	}
+
+	t.Setenv("ACME_TOKEN", "token")
+	type row struct{ Node, Verdict, Reason string }
+	var got []row
+	out, err := explain()
+	if err := errors.Join(err, json.Unmarshal([]byte(out), &got)); err != nil {
+		t.Fatal(err)
+	}
+	if want := []row{{"worker-1", "gone", "ServerNotFound"}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

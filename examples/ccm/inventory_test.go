@@ -121,19 +121,15 @@ func TestEditsAreSeen(t *testing.T) {
 }
 
 func TestSampleFiles(t *testing.T) {
-	command, err := provider.Command()
-	if err != nil {
-		t.Fatal(err)
+	got := execute(t, "explain", "--cloud-config=deploy/config.yaml", "--nodes=nodes.yaml", "worker-1", "worker-2")
+	const want = `NODE       VERDICT    REASON          PROVIDER-ID      TYPE    REGION   ZONE      ADDRESSES
+worker-1   present    ServerFound     example://1001   small   north    north-a   192.0.2.10
+worker-2   shutdown   ServerStopped   example://1002   small   north    north-a   192.0.2.11
+`
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
-	var out strings.Builder
-	command.SetOut(&out)
-	command.SetArgs([]string{"explain", "--cloud-config=deploy/config.yaml", "--nodes=nodes.yaml"})
-	err = command.ExecuteContext(t.Context())
-	for _, want := range []string{"worker-1   present", "worker-2   shutdown", "worker-3   gone"} {
-		if err != nil || !strings.Contains(out.String(), want) {
-			t.Errorf("%v; no %q in:\n%s", err, want, &out)
-		}
-	}
+	checkSampleVerdicts(t, "deploy/config.yaml", "nodes.yaml")
 }
 
 func FuzzInventory(f *testing.F) {

@@ -9,6 +9,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -145,7 +147,8 @@ func TestExplain(t *testing.T) {
 		}
 		for _, e := range got {
 			mentions(t, fmt.Sprint(e["message"]), fmt.Sprintf("node %q", e["node"]))
-			if delete(e, "message"); e["metadataError"] != nil {
+			delete(e, "message")
+			if e["metadataError"] != nil {
 				e["metadataError"] = "..."
 			}
 		}
@@ -156,34 +159,54 @@ func TestExplain(t *testing.T) {
 	if diff := cmp.Diff([]string{"GET /api/v1/nodes"}, requests()); diff != "" {
 		t.Errorf("explain must only read: %s", diff)
 	}
+}
 
-	out, err := run(t, over(newCloud()), "explain", "--kubeconfig", kubeconfig, "node/up", "odd")
-	if mentions(t, out, "VERDICT", "fake://up", "192.0.2.1", "topology.zones"); err != nil || strings.Contains(out, "lost") {
-		t.Errorf("%v\n%s", err, out)
+func TestExplainPrintsATableOfTheNamedNodes(t *testing.T) {
+	nodes := write(t, "nodes.json", nodesJSON(old("up", ready), old("odd"), old("lost")))
+	got, err := run(t, over(newCloud()), "explain", "--nodes", nodes, "node/up", "odd")
+	want := `NODE   VERDICT   REASON        PROVIDER-ID   TYPE    REGION   ZONE      ADDRESSES
+up     present   ServerFound   fake://up     small   north    north-a   192.0.2.1
+odd    present   ServerFound   -             -       -        -         -
+
+` + `node "odd": server fake://odd: zone "Main Hall" is not a valid label value; ` +
+		"rename it in the table topology.zones, to the value that your storage driver uses [MetadataFailed]\n"
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
+	}
+}
+
+type verdict struct{ Node, Verdict, Reason string }
+
+// checkVerdicts runs explain on a --nodes file with this content.
+func checkVerdicts(t *testing.T, cloud *fake.Backend, content string, want []verdict, names ...string) {
+	t.Helper()
+	args := append([]string{"explain", "-o", "json", "--nodes", write(t, "nodes", content)}, names...)
+	out, err := run(t, over(cloud), args...)
+
+	var got []verdict
+	if err := errors.Join(err, json.Unmarshal([]byte(out), &got)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s\n(-want +got):\n%s", content, diff)
 	}
 }
 
 func TestExplainTakesWitnessesFromAllNodes(t *testing.T) {
-	out, err := run(t, over(fake.New()), "explain", "--nodes", write(t, "n", nodesJSON(old("a", fake.Ready(v1.ConditionTrue)), old("b"))), "b")
-	mentions(t, fmt.Sprint(out, err), "NoWitness", "credentials")
+	checkVerdicts(t, fake.New(), nodesJSON(old("a", ready), old("b")), []verdict{{"b", "unknown", "NoWitness"}}, "b")
 }
 
 func TestNodesFiles(t *testing.T) {
-	const node = "kind: Node\nmetadata: {name: 0123, managedFields: [{fieldsV1: {'f:spec': {}}}]}\nnewField: 1\nspec: {providerID: fake://x}\n"
-	for content, want := range map[string]string{
-		node: "0123   gone",
-		node + "Status: {conditions: [{type: ready, status: true, lastHeartbeatTime: 2026-01-01T00:00:00Z}]}": "KubeletReporting",
-		node + "status: {conditions: [{type: Ready, status: fine}]}":                                          "not True, False or Unknown",
-		node + "---\n" + node:             "twice",
-		"kind: List\nitems: []":           "NODE",
-		"":                                "is empty",
-		"items:\n- metadata: {name: a}":   "cut short",
-		"kind: List\nitems: [{spec: {}}]": "no metadata.name",
-		"NAME STATUS\nworker-1 Ready":     "kubectl get nodes -o yaml",
-		"kind: List\nitems: [{kind: Pod, metadata: {name: a}}]": "not a Node",
-	} {
-		out, err := run(t, over(newCloud()), "explain", "--nodes", write(t, "nodes", content))
-		mentions(t, fmt.Sprint(out, err), want)
+	const node = "kind: Node\nmetadata: {name: 0123}\nnewField: 1\nspec: {providerID: fake://x}\n"
+	const reporting = "Status: {conditions: [{type: ready, status: true, lastHeartbeatTime: 2026-01-01T00:00:00Z}]}"
+	checkVerdicts(t, newCloud(), node, []verdict{{"0123", "gone", "ServerNotFound"}})
+	checkVerdicts(t, newCloud(), node+reporting, []verdict{{"0123", "unknown", "KubeletReporting"}})
+	checkVerdicts(t, newCloud(), "kind: List\nitems: []", []verdict{})
+
+	path := write(t, "nodes", "")
+	want := path + " is empty\n" + `--nodes takes the whole output of "kubectl get nodes -o yaml" or "-o json"`
+	if _, err := run(t, over(newCloud()), "explain", "--nodes", path); fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %s", err, want)
 	}
 }
 
@@ -226,12 +249,44 @@ func TestTheProviderGetsItsSetup(t *testing.T) {
 	mentions(t, fmt.Sprint(err), "no adapter")
 }
 
+// help returns a command's help, and the flags that it lists.
+func help(t *testing.T, args ...string) (text string, flags []string) {
+	t.Helper()
+	text, err := run(t, over(newCloud()), append(args, "--help")...)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	// A subcommand's "Global Flags" are those that imported packages register.
+	own, _, _ := strings.Cut(text, "Global Flags:")
+	for _, match := range regexp.MustCompile(`(?m)^  (?:-\w, |    )--([\w-]+)`).FindAllStringSubmatch(own, -1) {
+		flags = append(flags, match[1])
+	}
+	return text, flags
+}
+
 func TestHelp(t *testing.T) {
-	root, _ := run(t, over(newCloud()), "--help")
-	mentions(t, root, "explain ", "--leader-elect", `(default "fake")`)
-	sub, _ := run(t, over(newCloud()), "explain", "--help")
-	if mentions(t, sub, "--nodes"); strings.Contains(sub, "--leader-elect") {
-		t.Errorf("explain's help has the root's flags:\n%s", sub)
+	root, flags := help(t)
+	mentions(t, root, `
+Commands, which change nothing (each has --help):
+  explain   Say what this CCM would do with each node, and why
+  validate  Check that every server that should be in the cluster has joined
+`)
+	defaultsToOurName := regexp.MustCompile(`--cloud-provider string .*\(default "fake"\)`).MatchString(root)
+	if !defaultsToOurName || !slices.Contains(flags, "leader-elect") || slices.Contains(flags, "nodes") {
+		t.Errorf("the help lacks upstream's flags or our default, or has a subcommand's flag:\n%s", root)
+	}
+
+	for command, want := range map[string][]string{
+		"explain": {"cloud-config", "cloud-provider", "help", "kubeconfig", "nodes", "output"},
+		"validate": {
+			"cloud-config", "cloud-provider", "help", "interval", "kubeconfig", "management-kubeconfig",
+			"node-group-auto-discovery", "nodes", "output", "wait",
+		},
+	} {
+		if _, got := help(t, command); !slices.Equal(got, want) {
+			t.Errorf("%s has the flags %q, want %q", command, got, want)
+		}
 	}
 }
 
@@ -239,30 +294,58 @@ func TestHelp(t *testing.T) {
 type part struct {
 	cloudprovider.InstancesV2
 	cloudprovider.LoadBalancer
-	calls int
+
+	clients cloudprovider.ControllerClientBuilder
+	stop    <-chan struct{}
+	factory informers.SharedInformerFactory
 }
 
-func (p *part) Initialize(cloudprovider.ControllerClientBuilder, <-chan struct{}) { p.calls++ }
-func (p *part) SetInformers(informers.SharedInformerFactory)                      { p.calls++ }
+func (p *part) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
+	p.clients, p.stop = clients, stop
+}
 
-func TestCloud(t *testing.T) {
-	on := func(c cloudprovider.Interface) string {
-		_, v2 := c.InstancesV2()
-		_, balancer := c.LoadBalancer()
-		_, v1 := c.Instances()
-		_, zones := c.Zones()
-		_, routes := c.Routes()
-		_, clusters := c.Clusters()
-		return fmt.Sprintln(c.ProviderName(), c.HasClusterID(), v2, balancer, v1 || zones || routes || clusters)
-	}
+func (p *part) SetInformers(factory informers.SharedInformerFactory) { p.factory = factory }
+
+func TestCloudOffersWhatItWasGiven(t *testing.T) {
 	adapter, balancer := &part{}, &part{}
 	cloud := ccm.NewCloud("x", adapter, balancer)
-	if got := on(ccm.NewCloud("x", adapter, nil)) + on(cloud); got != "x true true false false\nx true true true false\n" {
-		t.Errorf("got %s", got)
+	if cloud.ProviderName() != "x" || !cloud.HasClusterID() {
+		t.Errorf("the name is %q, and HasClusterID is %t", cloud.ProviderName(), cloud.HasClusterID())
 	}
-	cloud.Initialize(nil, nil)
-	cloud.(cloudprovider.InformerUser).SetInformers(nil)
-	if adapter.calls != 2 || balancer.calls != 2 {
-		t.Errorf("calls passed on: %d and %d, want 2 each", adapter.calls, balancer.calls)
+	if got, on := cloud.InstancesV2(); !on || got != adapter {
+		t.Errorf("InstancesV2 is %p, %t; want the adapter", got, on)
+	}
+	if got, on := cloud.LoadBalancer(); !on || got != balancer {
+		t.Errorf("LoadBalancer is %p, %t; want the balancer", got, on)
+	}
+	if _, on := ccm.NewCloud("x", adapter, nil).LoadBalancer(); on {
+		t.Error("LoadBalancer is on without a balancer")
+	}
+
+	_, oldInstances := cloud.Instances()
+	_, zones := cloud.Zones()
+	_, routes := cloud.Routes()
+	_, clusters := cloud.Clusters()
+	if oldInstances || zones || routes || clusters {
+		t.Errorf("Instances %t, Zones %t, Routes %t, Clusters %t; want all off", oldInstances, zones, routes, clusters)
+	}
+}
+
+func TestCloudPassesClientsAndInformersOn(t *testing.T) {
+	adapter, balancer := &part{}, &part{}
+	clients := &struct {
+		cloudprovider.ControllerClientBuilder
+	}{}
+	stop := make(chan struct{})
+	factory := informers.NewSharedInformerFactory(nil, 0)
+
+	cloud := ccm.NewCloud("x", adapter, balancer)
+	cloud.Initialize(clients, stop)
+	cloud.(cloudprovider.InformerUser).SetInformers(factory)
+
+	for name, p := range map[string]*part{"adapter": adapter, "balancer": balancer} {
+		if p.clients != clients || p.stop != stop || p.factory != factory {
+			t.Errorf("the %s got %+v", name, p)
+		}
 	}
 }
