@@ -34,75 +34,107 @@ var nilNodeDecision = Decision{
 	Message: "the node is nil; pass the Node to look up",
 }
 
+// An inquiry is one question about one node.
+type inquiry struct {
+	node     *v1.Node
+	question question
+	state    *nodeState
+	start    time.Time
+	// onlyCached asks for the zero answer in place of any wait.
+	onlyCached bool
+}
+
+func (in inquiry) purpose() mapper.Purpose {
+	switch {
+	case in.onlyCached:
+		return mapper.Cached
+	case in.question == askMetadata:
+		return mapper.Sweep
+	default:
+		return mapper.Poll
+	}
+}
+
+// ask waits for the answer, however long the cloud takes.
 func (i *Instances[S]) ask(ctx context.Context, node *v1.Node, q question) answer {
 	if node == nil {
 		return answer{Decision: nilNodeDecision}
 	}
 	start := time.Now()
-	state := i.tracker.get(node, start)
+	return i.answer(ctx, inquiry{node: node, question: q, state: i.tracker.get(node, start), start: start})
+}
 
-	d, server := i.decide(ctx, state, node, q, start)
+func (i *Instances[S]) answer(ctx context.Context, in inquiry) answer {
+	d, server := i.decide(ctx, in)
 	a := answer{Decision: d}
 	switch {
-	case q == askMetadata && d.found():
-		a = i.withMetadata(ctx, node, server, d)
-	case q == askShutdown && d.Verdict == Present && i.power != nil:
-		a.Decision = i.withPowerState(ctx, node, server, d)
+	case d.Verdict == "":
+		return a
+	case in.question == askMetadata && d.found():
+		a = i.withMetadata(ctx, in, server, d)
+	case in.question == askShutdown && d.Verdict == Present && i.power != nil:
+		a.Decision = i.withPowerState(ctx, in.node, server, d)
 	}
 
 	// The cancellation of a question is no news about its node.
-	isNews := ctx.Err() == nil && i.tracker.isNews(state, a.Decision, q)
-	i.reporter.decision(ctx, node, a.Decision, isNews)
+	isNews := ctx.Err() == nil && i.tracker.isNews(in, a.Decision)
+	i.reporter.decision(ctx, in.node, a.Decision, isNews)
 	return a
 }
 
 // decide returns the decision that the look-up supports, and the server if it was found.
-func (i *Instances[S]) decide(
-	ctx context.Context, state *nodeState, node *v1.Node, q question, start time.Time,
-) (Decision, mapper.Server[S]) {
-	if by := i.exclusion(node); by != "" {
-		return excluded(node, by), mapper.Server[S]{}
+func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper.Server[S]) {
+	if by := i.exclusion(in.node); by != "" {
+		return excluded(in.node, by), mapper.Server[S]{}
 	}
 
 	if i.options.MaxStaleness > 0 {
 		// The sweep and the lifecycle loop go through the nodes in the same order. Once one catches
 		// up with the other they would both pay for each failing node, so the second waits here.
-		if state.acquire(ctx) {
-			defer state.release()
+		if !in.onlyCached && in.state.acquire(ctx) {
+			defer in.state.release()
 		}
-		if last, ok := i.tracker.backingOff(state, node); ok {
+		if last, ok := i.tracker.backingOff(in.state, in.node); ok {
 			return last, mapper.Server[S]{}
 		}
 	}
 
-	o, server := i.observe(ctx, state, node, q, start)
-	return i.tracker.judgeAndRecord(state, o), server
+	server, err := i.mapper.Find(ctx, in.node, in.purpose())
+	if in.onlyCached && errors.Is(err, mapper.ErrPaused) {
+		return Decision{}, server
+	}
+	o := i.observe(ctx, in, server, err)
+	return i.tracker.judgeAndRecord(in.state, o), server
 }
 
-// observe does every read that the deletion rules need.
-func (i *Instances[S]) observe(
-	ctx context.Context, state *nodeState, node *v1.Node, q question, start time.Time,
-) (observation, mapper.Server[S]) {
-	purpose := mapper.Poll
-	if q == askMetadata {
-		purpose = mapper.Sweep
-	}
-	server, err := i.mapper.Find(ctx, node, purpose)
-
-	o := observation{node: node, start: start, finding: findingOf(ctx, server.State, err)}
-	o.result = describeLookup(node, o.finding, server.ID.String(), server.State, err)
+// observe adds to the result of a look-up whatever else the deletion rules need.
+func (i *Instances[S]) observe(ctx context.Context, in inquiry, server mapper.Server[S], err error) observation {
+	o := observation{node: in.node, start: in.start, state: server.State, finding: findingOf(ctx, server.State, err)}
+	o.result = describeLookup(in.node, o.finding, server.ID.String(), server.State, err)
 	if o.finding == serverFound {
-		return o, server
+		return o
 	}
 	o.end = time.Now()
-
-	// Witnesses cost requests, so they are read only if every earlier rule lets the Node go.
 	o.nodesSynced = i.nodes.synced()
-	if r, _ := i.deletion.judge(i.tracker.evidence(state), o); r.needsWitnesses {
-		o.witnesses = i.witnesses.consult(ctx, node)
+	o.current = i.nodes.current(in.node)
+
+	// The other reads cost requests, so a trial judgment says which of them matter.
+	trial, evidence := i.deletion.judge(i.tracker.evidence(in.state), o)
+	switch {
+	case trial.needsWitnesses:
+		id, _ := i.mapper.IDs().Parse(in.node.Spec.ProviderID) // It is zero for a node without one.
+		o.witnesses = i.witnesses.consult(ctx, hearing{
+			name:      in.node.Name,
+			domain:    domainOf(in.node, id),
+			evidence:  evidence,
+			announced: evidence.isAnnounced(in.node),
+		})
+	case trial.held == ReasonContradicted && in.node.Spec.ProviderID != "":
+		namesake, _ := i.mapper.Namesake(ctx, in.node) // It only improves the message.
+		o.namesake = namesake.ID.String()
 	}
-	o.current = i.nodes.current(node)
-	return o, server
+	o.current = i.nodes.current(in.node)
+	return o
 }
 
 func findingOf(ctx context.Context, state mapper.State, err error) finding {
@@ -125,7 +157,7 @@ func (i *Instances[S]) withPowerState(
 	ctx context.Context, node *v1.Node, server mapper.Server[S], d Decision,
 ) Decision {
 	var state mapper.State
-	err := i.mapper.Do(ctx, mapper.OpPowerState, server.ID, func(ctx context.Context) (err error) {
+	err := i.mapper.DoForNode(ctx, mapper.OpPowerState, node, server.ID, func(ctx context.Context) (err error) {
 		state, err = i.power.PowerState(ctx, server.Raw)
 		return err
 	})

@@ -62,6 +62,7 @@ const (
 	ReasonDeletionOff       Reason = "DeletionOff"       // the option Deletion.Never is set
 	ReasonUnclaimed         Reason = "Unclaimed"         // the Node may never have been ours
 	ReasonNodeTooNew        Reason = "NodeTooNew"        // the Node is younger than Deletion.MinNodeAge
+	ReasonContradicted      Reason = "Contradicted"      // the kubelet has reported while the server was absent
 	ReasonNoWitness         Reason = "NoWitness"         // no other node's server was found either
 	ReasonConfirmingAbsence Reason = "ConfirmingAbsence" // more misses are needed
 	ReasonNodeChanged       Reason = "NodeChanged"       // the Node was replaced or changed during the check

@@ -5,6 +5,7 @@ package instances
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -19,15 +20,32 @@ type evidence struct {
 	uid        types.UID
 	providerID string
 
+	// lastSeen is the last read that found the server, and wasTerminating is what it showed.
+	lastSeen       time.Time
+	wasTerminating bool
+	// absentSince is the first miss since then, or zero.
+	absentSince time.Time
+
 	// misses counts the direct reads in a row that did not find the server. The last one that
 	// counted ended at lastMiss.
 	misses   int
 	lastMiss time.Time
-	// lastReset is the last hit or error. A miss whose read began earlier does not count.
-	lastReset time.Time
+	// failingSince is the first of the reads in a row that failed, or zero. lastError is the last.
+	failingSince time.Time
+	lastError    time.Time
 	// blindSince is the start of the blind hold, or zero.
 	blindSince time.Time
+
+	// disputedSince is set while the kubelet reports and the server is absent. Once that has gone
+	// on for long enough, the cloud is contradicted.
+	disputedSince time.Time
+	contradicted  bool
+	// silentSince is when we learned that the kubelet is silent, or zero.
+	silentSince time.Time
 }
+
+// disputeTime is well over the 50 seconds for which a destroyed machine still counts as reporting.
+const disputeTime = 2 * time.Minute
 
 // A ruling says what becomes of a Node. The zero value keeps it, and has nothing to say.
 type ruling struct {
@@ -48,8 +66,6 @@ func holdUntil(until time.Time, reason Reason, why string) ruling {
 	return ruling{held: reason, why: why, until: until}
 }
 
-const checkAccess = "check that the CCM's credentials, project and region are the right ones"
-
 // judge takes one observation of a Node, and returns the ruling and the next evidence.
 func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 	node := o.node
@@ -58,22 +74,42 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 	if e.uid != node.UID || e.providerID != node.Spec.ProviderID {
 		e = evidence{uid: node.UID, providerID: node.Spec.ProviderID}
 	}
+	// A hit clears everything.
+	if o.finding == serverFound {
+		return ruling{}, evidence{
+			uid:            e.uid,
+			providerID:     e.providerID,
+			lastSeen:       latest(e.lastSeen, o.start),
+			wasTerminating: o.state == mapper.StateTerminating,
+			lastError:      e.lastError,
+		}
+	}
+	// An error starts the misses again. It neither resets nor ends a hold.
+	if o.finding == readFailed {
+		e.misses = 0
+		e.failingSince = earliest(e.failingSince, o.end)
+		e.lastError = o.end
+	}
+	if o.finding == serverMissing {
+		e.failingSince = time.Time{}
+		e.absentSince = earliest(e.absentSince, o.end)
+	}
+	// A report from the kubelet starts the misses and both holds again.
+	if !e.disputedSince.IsZero() && o.end.Sub(e.disputedSince) >= disputeTime {
+		e.contradicted = true
+	}
 	if o.kubeletReports() {
 		e.misses = 0
 		e.blindSince = time.Time{}
+		e.silentSince = time.Time{}
+		if !e.absentSince.IsZero() {
+			e.disputedSince = earliest(e.disputedSince, o.end)
+		}
+	} else {
+		e.disputedSince = time.Time{}
+		e.silentSince = earliest(e.silentSince, o.end)
 	}
-	switch o.finding {
-	case nothingRead:
-		return ruling{}, e
-	case serverFound:
-		e.misses = 0
-		e.blindSince = time.Time{}
-		e.lastReset = latest(e.lastReset, o.start)
-		return ruling{}, e
-	case readFailed:
-		e.misses = 0
-		e.blindSince = time.Time{}
-		e.lastReset = o.end
+	if o.finding != serverMissing && o.finding != serverTerminated {
 		return ruling{}, e
 	}
 
@@ -110,6 +146,12 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 		return holdUntil(oldAt, ReasonNodeTooNew, why), e
 	}
 
+	// Contradiction: the cloud has denied this machine while it ran, so its word is worth little.
+	trustedAt := e.silentSince.Add(d.BlindHold)
+	if needsProof && e.contradicted && o.end.Before(trustedAt) {
+		return holdUntil(trustedAt, ReasonContradicted, whyContradicted(o.namesake, trustedAt.Sub(o.end))), e
+	}
+
 	// Sync: until the other Nodes are known, this one would pass for the only one.
 	if !o.nodesSynced {
 		return hold(ReasonNodesNotSynced, "the CCM has not read the cluster's Nodes yet; "+
@@ -118,27 +160,32 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 
 	if needsProof {
 		// Witness: with the wrong credentials, every server looks deleted.
-		const noWitness = "the backend sees no other node's server either; " + checkAccess
 		switch o.witnesses.outcome {
 		case notConsulted:
-			return ruling{needsWitnesses: true}, e
+			r := hold(ReasonNoWitness, "the witnesses have not been read; wait for the next check")
+			r.needsWitnesses = true
+			return r, e
+		case canSee:
+			e.blindSince = time.Time{}
+		case witnessFailed:
+			e.misses = 0
+			return hold(ReasonNoWitness, whyNoWitness(o.witnesses)), e
 		case blind:
 			e.misses = 0
 			e.blindSince = time.Time{}
-			return hold(ReasonNoWitness, noWitness), e
+			return hold(ReasonNoWitness, whyNoWitness(o.witnesses)), e
 		case blindOrAllGone:
-			if e.blindSince.IsZero() {
-				e.blindSince = o.end
-			}
-			if until := e.blindSince.Add(d.BlindHold); o.end.Before(until) {
+			// A witness may have been seen between two questions about this node.
+			e.blindSince = latest(earliest(e.blindSince, o.end), o.witnesses.lastSeen)
+			if until := e.blindSince.Add(d.BlindHold); o.end.Before(until) && !e.isAnnounced(node) {
 				e.misses = 0
-				why := fmt.Sprintf("%s, or else wait: the hold ends in %s", noWitness, until.Sub(o.end).Round(time.Second))
+				why := whyNoWitness(o.witnesses) + ", or else wait: " + endsIn(until.Sub(o.end))
 				return holdUntil(until, ReasonNoWitness, why), e
 			}
 		}
 
 		// Persistence: an API can deny a live server for a moment.
-		if o.start.Before(e.lastReset) {
+		if o.start.Before(latest(e.lastSeen, e.lastError)) {
 			return hold(ReasonConfirmingAbsence, "a later read disagrees; wait for the next check"), e
 		}
 		if e.misses == 0 || !o.start.Before(e.lastMiss.Add(d.MissInterval)) {
@@ -164,9 +211,27 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 	return ruling{gone: true}, e
 }
 
+// removalTaints are set by cluster-autoscaler and by Karpenter, old and new, before they remove a server.
+var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"}
+
+// isAnnounced reports whether someone has said that the node's server is about to go. Such a node
+// does not wait for silent witnesses.
+func (e evidence) isAnnounced(node *v1.Node) bool {
+	return e.wasTerminating || node.DeletionTimestamp != nil ||
+		slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return slices.Contains(removalTaints, t.Key) })
+}
+
 // isUnclaimed reports whether nothing on the Node says that it runs on a cloud's server.
 func isUnclaimed(node *v1.Node) bool {
 	return node.Spec.ProviderID == "" && !mapper.Uninitialized(node)
+}
+
+// earliest returns the time at which something began, which is now if it was not set.
+func earliest(since, now time.Time) time.Time {
+	if since.IsZero() {
+		return now
+	}
+	return since
 }
 
 func latest(a, b time.Time) time.Time {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/instancekit/instancekit/mapper"
@@ -28,6 +30,7 @@ type Instances[S any] struct {
 	nodes     *clusterNodes
 	witnesses *witnesses
 	reporter  *reporter
+	pacer     pacer
 }
 
 var (
@@ -55,7 +58,17 @@ func New[S any](backend Backend[S], ids *providerid.Codec, o Options) (*Instance
 	i.selector, _ = labels.Parse(o.ExcludeSelector) // It was validated above.
 	i.tracker = newTracker(i.deletion, i.power != nil, &i.reporter.held)
 	i.nodes = &clusterNodes{tracker: i.tracker}
-	i.witnesses = newWitnesses(i.deletion, i.witnessCandidates, i.readWitness)
+	i.witnesses = &witnesses{
+		count:        i.deletion.Witnesses,
+		maxStaleness: o.MaxStaleness,
+		roster:       &roster{ttl: min(5*time.Second, i.deletion.MissInterval/2), scan: i.scanWitnesses},
+		tracker:      i.tracker,
+		reads:        utilcache.NewExpiring(),
+		find: func(ctx context.Context, node *v1.Node) error {
+			_, err := m.Find(ctx, node, mapper.Proof)
+			return err
+		},
+	}
 	return i, nil
 }
 
@@ -94,14 +107,14 @@ func (i *Instances[S]) exclusion(node *v1.Node) (by string) {
 }
 
 // Decide returns the decision behind the three methods. It is a question like theirs,
-// so a miss counts as evidence.
+// so a miss counts as evidence, but it always waits for the cloud.
 func (i *Instances[S]) Decide(ctx context.Context, node *v1.Node) Decision {
 	return i.ask(ctx, node, askShutdown).Decision
 }
 
 // InstanceExists returns false only for [Gone], and an error for [Unknown].
 func (i *Instances[S]) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	d := i.ask(ctx, node, askExists).Decision
+	d := i.poll(ctx, node, askExists)
 	if d.Verdict == Unknown {
 		return false, decisionError{d}
 	}
@@ -111,7 +124,7 @@ func (i *Instances[S]) InstanceExists(ctx context.Context, node *v1.Node) (bool,
 // InstanceShutdown returns true only for [Shutdown]. For [Gone] its error wraps
 // [cloudprovider.InstanceNotFound].
 func (i *Instances[S]) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	d := i.ask(ctx, node, askShutdown).Decision
+	d := i.poll(ctx, node, askShutdown)
 	if d.Verdict == Unknown || d.Verdict == Gone {
 		return false, decisionError{d}
 	}

@@ -5,6 +5,9 @@ package instances
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -58,6 +61,36 @@ func present(node *v1.Node, serverID string, state mapper.State) Decision {
 	// Every cached answer comes this way, and one concatenation allocates only once.
 	d.Message = `node "` + node.Name + `": server ` + serverID + is + state.String()
 	return d
+}
+
+const checkAccess = "check that the CCM's credentials, project and region are the right ones"
+
+func whyNoWitness(t testimony) string {
+	names := strings.Join(t.names[:min(len(t.names), 5)], ", ")
+	if t.outcome == witnessFailed {
+		return fmt.Sprintf("the backend fails to read other nodes' servers (%s), so it may see none; %s",
+			names, checkAccess)
+	}
+	return fmt.Sprintf("the backend sees no other node's server either (%s); %s", names, checkAccess)
+}
+
+func whyContradicted(namesake string, left time.Duration) string {
+	fix := checkAccess
+	if namesake != "" {
+		fix = "the live server " + namesake + " has its name, so if that machine took the Node over, " +
+			"delete the Node and restart its kubelet"
+	}
+	return "its kubelet went on reporting while the server was absent, so the machine may be alive; " +
+		fix + ", or else wait: " + endsIn(left)
+}
+
+func endsIn(left time.Duration) string {
+	return fmt.Sprint("the hold ends in ", left.Round(time.Second))
+}
+
+func stillUnderWay(node *v1.Node) Decision {
+	return newDecision(node, Unknown, ReasonTimeout, "the cloud has not answered yet, and other nodes "+
+		"do not wait for it; if that lasts, check the cloud API and the network to it")
 }
 
 func excluded(node *v1.Node, by string) Decision {

@@ -9,13 +9,15 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
+	"github.com/instancekit/instancekit/instances/nodeaddr"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/topology"
 )
 
 // withMetadata adds the metadata to the decision for a server that was found.
-func (i *Instances[S]) withMetadata(ctx context.Context, node *v1.Node, server mapper.Server[S], d Decision) answer {
-	metadata, err := i.metadata(ctx, node, server)
+func (i *Instances[S]) withMetadata(ctx context.Context, in inquiry, server mapper.Server[S], d Decision) answer {
+	node := in.node
+	metadata, err := i.metadata(ctx, node, server, &in.state.addresses)
 	if err != nil {
 		return answer{Decision: metadataFailed(node, err)}
 	}
@@ -30,10 +32,10 @@ func (i *Instances[S]) withMetadata(ctx context.Context, node *v1.Node, server m
 
 // metadata shares no memory with the backend's answer, because the controller edits it.
 func (i *Instances[S]) metadata(
-	ctx context.Context, node *v1.Node, server mapper.Server[S],
+	ctx context.Context, node *v1.Node, server mapper.Server[S], history *nodeaddr.History,
 ) (*cloudprovider.InstanceMetadata, error) {
 	var raw Metadata
-	err := i.mapper.Do(ctx, mapper.OpMetadata, server.ID, func(ctx context.Context) (err error) {
+	err := i.mapper.DoForNode(ctx, mapper.OpMetadata, node, server.ID, func(ctx context.Context) (err error) {
 		raw, err = i.backend.Metadata(ctx, node, server.Raw)
 		return err
 	})
@@ -45,7 +47,7 @@ func (i *Instances[S]) metadata(
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", server.ID, err)
 	}
-	addresses, err := i.options.Addresses.Apply(node, raw.Addresses)
+	addresses, err := history.Apply(i.options.Addresses, node, raw.Addresses)
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", server.ID, err)
 	}

@@ -30,7 +30,7 @@ func (i *Instances[S]) SetInformers(factory informers.SharedInformerFactory) {
 		}
 	}
 
-	i.tracker.informerStarted()
+	i.tracker.hasInformer.Store(true)
 	handler, err := nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    stored,
 		UpdateFunc: func(_, object any) { stored(object) },
@@ -58,6 +58,7 @@ func (i *Instances[S]) SetNodeLister(lister corelisters.NodeLister) {
 
 func (i *Instances[S]) setLister(lister corelisters.NodeLister, hasSynced func() bool) {
 	i.nodes.lister.Store(&syncedLister{NodeLister: lister, hasSynced: hasSynced})
+	i.mapper.SetNodeLister(lister)
 }
 
 // clusterNodes are the Nodes of a lister or, without one, those that were asked about lately.

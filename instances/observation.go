@@ -13,6 +13,8 @@ type observation struct {
 	// node is the Node that was asked about.
 	node    *v1.Node
 	finding finding
+	// state is that of the server, if there is one.
+	state mapper.State
 	// result is the finding in words.
 	result Decision
 	// start is when the question was asked.
@@ -23,6 +25,8 @@ type observation struct {
 	end         time.Time // of the look-up
 	nodesSynced bool
 	witnesses   testimony
+	// namesake is the provider ID of a live server with the node's name, if one was looked for.
+	namesake string
 	// current is the Node of that name after all reads, or nil if it has been deleted.
 	current *v1.Node
 }
@@ -44,20 +48,3 @@ const (
 func (o observation) kubeletReports() bool {
 	return o.current != nil && mapper.Reporting(o.current)
 }
-
-// A testimony is what the reads of other nodes' servers showed.
-type testimony struct {
-	outcome outcome
-}
-
-type outcome int
-
-const (
-	notConsulted outcome = iota
-	// canSee says that a witness's server was found, or that there is no other node.
-	canSee
-	// blind says that none was found, although a witness's kubelet reports or its read failed.
-	blind
-	// blindOrAllGone says that none was found and none reports, so they may all be gone.
-	blindOrAllGone
-)

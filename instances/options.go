@@ -58,7 +58,8 @@ type Deletion struct {
 	// can see anything at all. The default is 3.
 	Witnesses int
 	// BlindHold is how long Nodes are kept while no witness is found and none has a
-	// reporting kubelet. The default is 30 minutes.
+	// reporting kubelet, and how long a silent node is kept whose kubelet had reported while
+	// its server was absent. The default is 30 minutes.
 	BlindHold time.Duration
 	// Unclaimed also deletes Nodes with neither a provider ID nor the uninitialized
 	// taint, which may never have been ours.
@@ -73,7 +74,8 @@ type Hooks struct {
 	// OnCache is called for each look-up that the cache was asked for.
 	OnCache func(hit bool)
 	// OnDecision is called for each answer. changed says that the verdict or reason is
-	// news for this node; a node starts out as present.
+	// news for this node, or that it has been stuck for another 30 minutes. A node starts
+	// out as present.
 	OnDecision func(node *v1.Node, d Decision, changed bool)
 	// OnHeld is called when the number of nodes changes that are kept for this reason,
 	// although their server is missing or terminated.

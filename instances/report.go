@@ -7,9 +7,12 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
+
+	"github.com/instancekit/instancekit/mapper"
 )
 
 type reporter struct {
@@ -87,36 +90,61 @@ func (g *heldGauge) takeChanges() []heldCount {
 	return changes
 }
 
+// warningInterval keeps an explanation on a stuck Node, since events expire after an hour.
+const warningInterval = 30 * time.Minute
+
 // reported is what operators were last told about one Node. The three questions take turns and see
 // different things, and that must not look like change.
 type reported struct {
 	// reason is empty at first, which stands for ReasonServerFound.
 	reason Reason
+	at     time.Time
 	// metadataFailed is kept apart from reason, as Metadata can fail while look-ups work.
 	metadataFailed bool
 	// byShutdown says that reason came from the one question that reads the power state.
 	byShutdown bool
+	// restarted says that the node has been Ready since its server was reported stopped.
+	restarted bool
 }
 
-// update records a decision, and reports whether it is news.
-func (r *reported) update(d Decision, q question, readsPower bool) (isNews bool) {
+// update records a decision, and reports whether it is news, or a warning that is due again.
+func (r *reported) update(in inquiry, d Decision, readsPower bool) bool {
+	isWarning := d.Verdict == Unknown || d.Verdict == Unmanaged && mapper.Uninitialized(in.node)
+	isNews := r.change(d, in.question, readsPower) || isWarning && in.start.Sub(r.at) >= warningInterval
+	if isNews {
+		r.at = in.start
+	}
+	return isNews
+}
+
+func (r *reported) change(d Decision, q question, readsPower bool) (changed bool) {
 	if d.Reason == ReasonMetadataFailed {
-		isNews = !r.metadataFailed
+		changed = !r.metadataFailed
 		r.metadataFailed = true
-		return isNews
+		return changed
 	}
 	if q == askMetadata && d.found() {
-		isNews = r.metadataFailed
+		changed = r.metadataFailed
 		r.metadataFailed = false
 	}
 
 	// The other questions call a stopped server present, because they do not read its power state.
 	if readsPower && r.byShutdown && q != askShutdown && d.found() {
-		return isNews
+		return changed
 	}
 
-	isNews = isNews || d.Reason != cmp.Or(r.reason, ReasonServerFound)
+	changed = changed || r.restarted || d.Reason != cmp.Or(r.reason, ReasonServerFound)
 	r.reason = d.Reason
 	r.byShutdown = q == askShutdown
-	return isNews
+	r.restarted = false
+	return changed
+}
+
+// becameReady makes the next stop news. The lifecycle loop does not ask about a Ready node, so no
+// question may have seen its server running.
+func (r *reported) becameReady() {
+	if r.reason == ReasonServerStopped {
+		r.restarted = true
+		r.byShutdown = false
+	}
 }

@@ -4,10 +4,13 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	nodeutil "k8s.io/component-helpers/node/util"
 
+	"github.com/instancekit/instancekit/instances/nodeaddr"
 	"github.com/instancekit/instancekit/mapper"
 )
 
@@ -20,35 +23,41 @@ const (
 // A tracker holds what we remember of each Node between questions. A state lasts until the informer
 // shows the Node's deletion. One that no informer has shown lasts while it is asked about.
 type tracker struct {
-	rules      Deletion
-	readsPower bool
-	held       *heldGauge
+	rules       Deletion
+	readsPower  bool
+	held        *heldGauge
+	hasInformer atomic.Bool
 
-	mu          sync.Mutex
-	states      map[string]*nodeState // by name
-	hasInformer bool
-	nextPrune   time.Time
+	mu        sync.Mutex
+	states    map[string]*nodeState // by name
+	nextPrune time.Time
 }
 
-// A nodeState is guarded by tracker.mu, apart from busy.
+// A nodeState is what we remember of one Node.
 type nodeState struct {
 	// busy holds a token while the node is being looked up.
-	busy chan struct{}
+	busy      chan struct{}
+	polls     [askMetadata]pollSlot // by question
+	addresses nodeaddr.History
+
+	// The rest is guarded by tracker.mu.
 
 	// node is the informer's copy if fromInformer is set, and else the last one asked about.
-	node         *v1.Node
-	fromInformer bool
-	reporting    bool
-	askedAt      time.Time
+	node             *v1.Node
+	fromInformer     bool
+	reporting, ready bool
+	askedAt          time.Time
 	// removed says that the state is not in the tracker, so nothing that is recorded in it counts.
 	removed bool
 
 	evidence evidence
 	backoff  *backoff // nil while the server is found
 	reported reported
-	// ruling is the last one. counted is the reason under which the node is in the held gauge.
-	ruling  ruling
-	counted Reason
+	// gone and held are the last ruling. counted is the reason under which the node is in the gauge.
+	gone          bool
+	held, counted Reason
+	// missedAsWitness says that its last read as another node's witness did not find it.
+	missedAsWitness bool
 }
 
 func newTracker(rules Deletion, readsPower bool, held *heldGauge) *tracker {
@@ -78,6 +87,11 @@ func (s *nodeState) release() { <-s.busy }
 
 func (s *nodeState) isAbout(node *v1.Node) bool {
 	return s.node.UID == node.UID && s.node.Spec.ProviderID == node.Spec.ProviderID
+}
+
+func isReady(node *v1.Node) bool {
+	_, ready := nodeutil.GetNodeCondition(&node.Status, v1.NodeReady)
+	return ready != nil && ready.Status == v1.ConditionTrue
 }
 
 // get returns the state to record a question in.
@@ -116,8 +130,13 @@ func (t *tracker) store(node *v1.Node, now time.Time) *nodeState {
 		s.backoff = nil
 		t.setRuling(s, ruling{})
 	}
+	ready := isReady(node)
+	if ready && !s.ready {
+		s.reported.becameReady()
+	}
 	s.node = node
 	s.reporting = reporting
+	s.ready = ready
 	_, s.evidence = t.rules.judge(s.evidence, observation{node: node, current: node, end: now})
 	return s
 }
@@ -161,9 +180,9 @@ func (t *tracker) judgeAndRecord(s *nodeState, o observation) Decision {
 	default:
 		now := time.Now()
 		if s.backoff == nil {
-			s.backoff = &backoff{failingSince: now}
+			s.backoff = &backoff{troubledSince: now}
 		}
-		s.backoff.update(now, d, r, t.rules.MissInterval)
+		s.backoff.update(now, o, d, r, t.rules.MissInterval)
 	}
 	t.setRuling(s, r)
 	return d
@@ -172,9 +191,10 @@ func (t *tracker) judgeAndRecord(s *nodeState, o observation) Decision {
 // setRuling keeps the held gauge in step. A Node that the informer does not have is not counted:
 // the lifecycle loop may still ask about its copy of one that was deleted.
 func (t *tracker) setRuling(s *nodeState, r ruling) {
-	s.ruling = r
+	s.gone = r.gone
+	s.held = r.held
 	reason := r.held
-	if s.removed || t.hasInformer && !s.fromInformer {
+	if s.removed || t.hasInformer.Load() && !s.fromInformer {
 		reason = ""
 	}
 	if reason != s.counted {
@@ -184,10 +204,10 @@ func (t *tracker) setRuling(s *nodeState, r ruling) {
 }
 
 // isNews records a decision, and reports whether it should be logged.
-func (t *tracker) isNews(s *nodeState, d Decision, q question) bool {
+func (t *tracker) isNews(in inquiry, d Decision) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return s.reported.update(d, q, t.readsPower)
+	return in.state.reported.update(in, d, t.readsPower)
 }
 
 // prune drops the states that neither an informer nor a question keeps alive.
@@ -212,20 +232,13 @@ func (t *tracker) remove(s *nodeState) {
 	delete(t.states, s.node.Name)
 }
 
-// informerStarted says that nodeStored and nodeDeleted are called from now on.
-func (t *tracker) informerStarted() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.hasInformer = true
-}
-
 func (t *tracker) nodeStored(node *v1.Node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
 	s := t.store(node, time.Now())
 	s.fromInformer = true
-	t.setRuling(s, s.ruling)
+	t.setRuling(s, ruling{gone: s.gone, held: s.held})
 }
 
 func (t *tracker) nodeDeleted(name string) {
@@ -244,17 +257,34 @@ func (t *tracker) askedLately() []*v1.Node {
 
 	var nodes []*v1.Node
 	for _, s := range t.states {
-		if now.Sub(s.askedAt) < stateTTL && !s.ruling.gone {
+		if now.Sub(s.askedAt) < stateTTL && !s.gone {
 			nodes = append(nodes, s.node)
 		}
 	}
 	return nodes
 }
 
-// isAbsent reports whether the last look-up found the node's server missing or terminated.
-func (t *tracker) isAbsent(node *v1.Node) bool {
+// witnessHealth sums up what is known of a node's server.
+func (t *tracker) witnessHealth(node *v1.Node) witnessHealth {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	s := t.states[node.Name]
-	return s != nil && (s.ruling.gone || s.ruling.held != "")
+	if s == nil || !s.isAbout(node) {
+		return witnessHealth{}
+	}
+	return witnessHealth{
+		lastSeen:     s.evidence.lastSeen,
+		failingSince: s.evidence.failingSince,
+		suspect:      s.backoff != nil || s.missedAsWitness,
+	}
+}
+
+// witnessRead notes how a read for another node went, so that the next is of a likelier witness.
+func (t *tracker) witnessRead(node *v1.Node, found bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.states[node.Name]; s != nil && s.isAbout(node) {
+		s.missedAsWitness = !found
+	}
 }

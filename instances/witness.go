@@ -1,15 +1,13 @@
 package instances
 
 // This file finds out whether the backend can see other nodes' servers. Wrong credentials make
-// every server look deleted, and so can one failing zone.
+// every server look deleted, and so can one failing zone or region.
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
+	"iter"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -18,159 +16,227 @@ import (
 	"github.com/instancekit/instancekit/mapper"
 )
 
-// A witness is a Node of ours whose server can be read to show that the backend works.
-type witness struct {
-	node      *v1.Node
-	zone      string
-	reporting bool
-	absent    bool
+const (
+	// brokenAfter is how long a witness's reads must have been failing, while the node's own server
+	// was still seen, for the fault to be the witness's.
+	brokenAfter = 10 * time.Minute
+	// hedgeDelay is how long a witness may hang before the next one is read as well.
+	hedgeDelay = 2 * time.Second
+	// spareWitnesses stand in for those whose reads turn out to fail.
+	spareWitnesses = 30
+	// listedWithin covers one sweep, which is all that reads the server of a Ready node.
+	listedWithin = 6 * time.Minute
+)
+
+// A testimony is what the reads of other nodes' servers showed.
+type testimony struct {
+	outcome outcome
+	// names are the witnesses that were not found.
+	names []string
+	// lastSeen is the last time that any read showed the server of a witness in the node's domain.
+	lastSeen time.Time
 }
 
-// rank puts the witnesses that are most likely to be found first.
-func (w witness) rank() int {
-	switch {
-	case w.reporting:
-		return 0
-	case !w.absent:
-		return 1
-	default:
-		return 2
-	}
-}
+type outcome int
 
-// witnesses shares the candidates and their reads for a few seconds, so that 500 missing servers
-// do not each pay for a scan of the Nodes and for a request.
+const (
+	notConsulted outcome = iota
+	// canSee says that a witness's server was found, or that there is no other node.
+	canSee
+	// blind says that none was found, although a witness's kubelet reports.
+	blind
+	// blindOrAllGone says that none was found and none reports, so they may all be gone.
+	blindOrAllGone
+	// witnessFailed says that none was found, and that a read failed.
+	witnessFailed
+)
+
+// witnesses reads the servers of other nodes.
 type witnesses struct {
-	count int
-	// ttl is shorter than the interval between misses, so each miss of a node has reads of its own.
-	ttl  time.Duration
-	scan func() ([]witness, error)
-	read func(context.Context, *v1.Node) error
-
-	roster  atomic.Pointer[roster]
-	results *utilcache.Expiring // of testimony, by scope
+	count        int
+	maxStaleness time.Duration
+	roster       *roster
+	tracker      *tracker
+	find         func(context.Context, *v1.Node) error
+	// reads shares each read for the roster's TTL, so that 500 missing servers do not each pay for one.
+	reads *utilcache.Expiring // of *witnessRead, by Node name
 }
 
-// A roster is every witness, in the order to try them.
-type roster struct {
-	witnesses []witness
-	expires   time.Time
+// A hearing is the node that needs witnesses.
+type hearing struct {
+	name     string
+	domain   domain
+	evidence evidence
+	// announced says that the node does not wait for silent witnesses.
+	announced bool
 }
 
-func newWitnesses(d Deletion, scan func() ([]witness, error), read func(context.Context, *v1.Node) error) *witnesses {
-	return &witnesses{
-		count:   d.Witnesses,
-		ttl:     min(5*time.Second, d.MissInterval/2),
-		scan:    scan,
-		read:    read,
-		results: utilcache.NewExpiring(),
-	}
-}
-
-func (ws *witnesses) consult(ctx context.Context, node *v1.Node) testimony {
-	all, err := ws.candidates()
-	if err != nil {
-		return testimony{outcome: blind}
-	}
-
-	// A Node that failed to initialize has no zone label, and any zone will do for it.
-	zone := node.Labels[v1.LabelTopologyZone]
-	inZone := ws.choose(all, node, func(w witness) bool { return zone == "" || w.zone == zone })
-	if len(inZone) == 0 {
-		return ws.readAll(ctx, "zone ", ws.choose(all, node, func(witness) bool { return true }))
-	}
-
-	// A silent zone is not gone if the reporting nodes elsewhere cannot be seen either.
-	t := ws.readAll(ctx, "zone "+zone, inZone)
-	if t.outcome == blindOrAllGone {
-		elsewhere := ws.readAll(ctx, "reporting", ws.choose(all, node, func(w witness) bool { return w.reporting }))
-		if elsewhere.outcome == blind {
-			return elsewhere
-		}
-	}
-	return t
-}
-
-func (ws *witnesses) candidates() ([]witness, error) {
-	if r := ws.roster.Load(); r != nil && time.Now().Before(r.expires) {
-		return r.witnesses, nil
-	}
-
-	all, err := ws.scan()
-	if err != nil {
-		return nil, err
-	}
-	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-	slices.SortStableFunc(all, func(a, b witness) int { return cmp.Compare(a.rank(), b.rank()) })
-
-	// A roster of one is not shared, because that node would go without a witness on old news.
-	if len(all) > 1 {
-		r := &roster{witnesses: all, expires: time.Now().Add(ws.ttl)}
-		ws.roster.Store(r)
-		time.AfterFunc(ws.ttl, func() { ws.roster.CompareAndSwap(r, nil) }) // It keeps Nodes in memory.
-	}
-	return all, nil
-}
-
-func (ws *witnesses) choose(all []witness, node *v1.Node, fits func(witness) bool) []witness {
-	var chosen []witness
-	for _, w := range all {
-		if len(chosen) == ws.count {
-			break
-		}
-		if w.node.Name != node.Name && fits(w) {
-			chosen = append(chosen, w)
-		}
-	}
-	return chosen
-}
-
-// readAll shares its result with the other nodes that have this scope.
-func (ws *witnesses) readAll(ctx context.Context, scope string, chosen []witness) testimony {
-	if len(chosen) == 0 {
+// consult takes witnesses from the node's domain, and from a wider one only if that has none.
+func (ws *witnesses) consult(ctx context.Context, h hearing) testimony {
+	if ws.count == 0 {
 		return testimony{outcome: canSee}
 	}
-	shared, _ := ws.results.Get(scope)
-	if t, ok := shared.(testimony); ok {
-		return t
+	all, err := ws.roster.get()
+	if err != nil {
+		return testimony{outcome: witnessFailed}
 	}
 
-	t := testimony{outcome: blindOrAllGone}
-	for _, w := range chosen {
-		err := ws.read(ctx, w.node)
-		if err == nil {
-			t.outcome = canSee
+	// An uninitialized node's match can fail for many reasons, so it is the last resort.
+	var nearest iter.Seq[witness]
+	for _, fits := range []func(witness) bool{
+		func(w witness) bool { return w.hasID && h.domain.contains(w.domain) },
+		func(w witness) bool { return w.hasID && h.domain.withoutZone().contains(w.domain) },
+		func(w witness) bool { return w.hasID },
+		func(w witness) bool { return !w.hasID },
+	} {
+		if nearest = h.among(all, fits); !isEmpty(nearest) {
 			break
 		}
-		if w.reporting || !errors.Is(err, mapper.ErrNotFound) {
-			t.outcome = blind
-		}
 	}
-	if ctx.Err() == nil {
-		ws.results.Set(scope, t, ws.ttl)
+
+	t := ws.hear(ctx, h, nearest)
+	if t.outcome == canSee {
+		return t
+	}
+	anyReports := false
+	for w := range nearest {
+		t.lastSeen = latest(t.lastSeen, w.lastSeen)
+		anyReports = anyReports || w.reporting
+	}
+
+	switch {
+	case anyReports && t.outcome == blindOrAllGone:
+		t.outcome = blind // Only silent ones were read, because they were the likelier to be found.
+	case anyReports:
+	case t.outcome == blindOrAllGone || h.announced:
+		// A silent domain is not gone if the reporting nodes elsewhere cannot be seen either.
+		elsewhere := ws.hear(ctx, h, h.among(all, func(w witness) bool { return w.reporting }))
+		if elsewhere.outcome != canSee {
+			return elsewhere
+		}
+		t.outcome = blindOrAllGone
 	}
 	return t
 }
 
-// witnessCandidates scans the cluster's Nodes for those with a provider ID of ours.
-func (i *Instances[S]) witnessCandidates() ([]witness, error) {
-	nodes, err := i.nodes.list()
-	var all []witness
-	for _, node := range nodes {
-		if _, err := i.mapper.IDs().Parse(node.Spec.ProviderID); err != nil || i.Excludes(node) {
-			continue
+// among yields the witnesses that fit, and that can say something about the node.
+func (h hearing) among(all []witness, fits func(witness) bool) iter.Seq[witness] {
+	return func(yield func(witness) bool) {
+		for _, w := range all {
+			isBroken := !w.failingSince.IsZero() && h.evidence.lastSeen.Sub(w.failingSince) >= brokenAfter
+			if w.node.Name != h.name && !isBroken && fits(w) && !yield(w) {
+				return
+			}
 		}
-		all = append(all, witness{
-			node:      node,
-			zone:      node.Labels[v1.LabelTopologyZone],
-			reporting: mapper.Reporting(node),
-			absent:    i.tracker.isAbsent(node),
-		})
 	}
-	return all, err
 }
 
-func (i *Instances[S]) readWitness(ctx context.Context, node *v1.Node) error {
-	_, err := i.mapper.Find(ctx, node, mapper.Proof)
-	return err
+func isEmpty(witnesses iter.Seq[witness]) bool {
+	for range witnesses {
+		return false
+	}
+	return true
+}
+
+// hear reads witnesses in turn until one is found, or enough have been tried.
+func (ws *witnesses) hear(ctx context.Context, h hearing, candidates iter.Seq[witness]) testimony {
+	var queue []witness
+	for w := range candidates {
+		queue = append(queue, w)
+		if len(queue) == ws.count+spareWitnesses {
+			break
+		}
+	}
+	if len(queue) == 0 {
+		return testimony{outcome: canSee}
+	}
+
+	type result struct {
+		witness
+		err error
+	}
+	results := make(chan result, len(queue))
+	t := testimony{outcome: blindOrAllGone}
+	var tried, running int
+	for running > 0 || len(queue) > 0 && tried < ws.count {
+		var hedge <-chan time.Time
+		if len(queue) > 0 && tried < ws.count {
+			w := queue[0]
+			queue = queue[1:]
+			running++
+			go func() { results <- result{w, ws.read(ctx, w.node)} }()
+			hedge = time.After(hedgeDelay)
+		}
+
+		select {
+		case <-hedge:
+		case r := <-results:
+			running--
+			if ws.showsWeCanSee(h, r.witness, r.err) {
+				return testimony{outcome: canSee}
+			}
+			t.add(r.witness, r.err)
+			// An unexpected failure says nothing about the backend, so a spare takes its place.
+			if errors.Is(r.err, mapper.ErrNotFound) || errors.Is(r.err, mapper.ErrPaused) || r.suspect {
+				tried++
+			}
+		}
+	}
+	slices.Sort(t.names)
+	return t
+}
+
+// showsWeCanSee reports whether the backend has returned the witness's server, or one in its place.
+func (ws *witnesses) showsWeCanSee(h hearing, w witness, err error) bool {
+	var ambiguous *mapper.AmbiguousError
+	if err == nil || errors.Is(err, mapper.ErrReplaced) || errors.As(err, &ambiguous) {
+		return true
+	}
+
+	// Some APIs list a server and refuse to read it. A list that showed the witness after the node's
+	// own server had gone is as good as a direct read. A cached record can be maxStaleness old.
+	absentSince := h.evidence.absentSince
+	listedSince := !absentSince.IsZero() && w.lastSeen.Sub(absentSince) > ws.maxStaleness+time.Minute
+	return !errors.Is(err, mapper.ErrNotFound) && listedSince && time.Since(w.lastSeen) < listedWithin
+}
+
+// add takes a witness that was not found.
+func (t *testimony) add(w witness, err error) {
+	t.names = append(t.names, w.node.Name)
+	isMissing := errors.Is(err, mapper.ErrNotFound)
+	switch {
+	case isMissing && w.reporting:
+		t.outcome = blind
+	case !isMissing && t.outcome != blind:
+		t.outcome = witnessFailed
+	}
+}
+
+type witnessRead struct {
+	done chan struct{}
+	err  error // set before done is closed
+}
+
+// read reads a witness's server directly, unless another node has just had that done.
+func (ws *witnesses) read(ctx context.Context, node *v1.Node) error {
+	shared, _ := ws.reads.Get(node.Name)
+	if read, ok := shared.(*witnessRead); ok {
+		select {
+		case <-read.done:
+			return read.err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+
+	read := &witnessRead{done: make(chan struct{})}
+	defer close(read.done)
+	ws.reads.Set(node.Name, read, ws.roster.ttl)
+	read.err = ws.find(ctx, node)
+	if ctx.Err() != nil {
+		ws.reads.Delete(node.Name)
+	} else if !errors.Is(read.err, mapper.ErrPaused) {
+		ws.tracker.witnessRead(node, read.err == nil)
+	}
+	return read.err
 }

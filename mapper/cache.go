@@ -32,24 +32,33 @@ type record[S any] struct {
 	started time.Time
 }
 
+// freshness is what a caller needs of a cached answer, beyond maxStaleness.
+type freshness struct {
+	// after is a generation, which the read must have begun after.
+	after generation
+	// fromStart counts a list's age from its start. Usually it counts from the end, or a slow list
+	// would never be fresh.
+	fromStart bool
+}
+
 func newCache[S any](maxStaleness time.Duration) *cache[S] {
 	return &cache[S]{maxStaleness: maxStaleness, reads: ttlmap.New[string, record[S]](maxStaleness)}
 }
 
 func (c *cache[S]) enabled() bool { return c.maxStaleness > 0 }
 
-// get returns a fresh server from a read that began after the generation, or nil.
-func (c *cache[S]) get(now time.Time, key string, after generation) *Server[S] {
+// get returns a fresh server, or nil.
+func (c *cache[S]) get(now time.Time, key string, f freshness) *Server[S] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
 	read, _ := c.reads.Get(now, key)
-	if list := c.freshList(now, after); list != nil && read.began <= list.began {
+	if list := c.freshList(now, f); list != nil && read.began <= list.began {
 		if server := list.byKey[key]; server != nil {
 			return server
 		}
 	}
-	if read.began > max(after, c.lastFlush) && now.Sub(read.started) < c.maxStaleness {
+	if read.began > max(f.after, c.lastFlush) && now.Sub(read.started) < c.maxStaleness {
 		return read.server
 	}
 	return nil
@@ -72,19 +81,22 @@ func (c *cache[S]) put(now time.Time, key string, read record[S]) {
 	}
 }
 
-// getList returns a fresh list that began after the generation, or nil.
-func (c *cache[S]) getList(now time.Time, after generation) *listing[S] {
+// getList returns a fresh list, or nil.
+func (c *cache[S]) getList(now time.Time, f freshness) *listing[S] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.freshList(now, after)
+	return c.freshList(now, f)
 }
 
-// freshList needs the lock. A list's age counts from its end, or a slow one would never be fresh.
-func (c *cache[S]) freshList(now time.Time, after generation) *listing[S] {
+// freshList needs the lock.
+func (c *cache[S]) freshList(now time.Time, f freshness) *listing[S] {
 	if c.list != nil && now.Sub(c.list.ended) >= c.maxStaleness {
 		c.list = nil
 	}
-	if c.list == nil || c.list.began <= max(after, c.lastFlush) {
+	if c.list == nil || c.list.began <= max(f.after, c.lastFlush) {
+		return nil
+	}
+	if f.fromStart && now.Sub(c.list.started) >= c.maxStaleness {
 		return nil
 	}
 	return c.list

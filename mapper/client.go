@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -17,105 +19,140 @@ type client[S any] struct {
 	lister  ServerLister[S]       // or nil
 	checker ReplacementChecker[S] // or nil
 	sender  *sender
+
+	// Canaries come from these two.
+	cluster  *cluster
+	lastGood *lastGood
+
+	// These say that some server has had a value for the matcher.
+	gaveIP, gaveSystemUUID atomic.Bool
 }
 
-func newClient[S any](source Source[S], o Options) *client[S] {
-	c := &client[S]{source: source, sender: newSender(o)}
+func newClient[S any](source Source[S], cluster *cluster, o Options) *client[S] {
+	c := &client[S]{source: source, sender: newSender(o), cluster: cluster, lastGood: newLastGood()}
 	c.lister, _ = source.(ServerLister[S])
 	c.checker, _ = source.(ReplacementChecker[S])
+	c.sender.circuits.canList = c.canList()
+	c.sender.circuits.readCanaries = c.readCanaries
 	return c
 }
 
 func (c *client[S]) canList() bool { return c.lister != nil }
 
-func (c *client[S]) lookupByID(ctx context.Context, id providerid.ID) (*Server[S], error) {
+func (c *client[S]) lookupByID(ctx context.Context, from origin, id providerid.ID) (*Server[S], error) {
 	var server *Server[S]
-	err := c.sender.send(ctx, target{OpLookupByID, id.String()}, func(ctx context.Context) error {
+	r := request{target{OpLookupByID, id.String()}, from}
+	err := c.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) {
 		raw, err := c.source.LookupByID(ctx, id)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		server, err = c.describe(raw)
-		if err == nil && !server.ID.Equal(id) {
-			return bugError(fmt.Sprintf("returned another server, %q", server.ID))
+		server = &Server[S]{Raw: raw}
+		if err := c.describe(ctx, server); err != nil {
+			return nil, err
 		}
-		return err
+		if !server.ID.Equal(id) {
+			return nil, bugError(fmt.Sprintf("returned another server, %q", server.ID))
+		}
+		return nil, nil
 	})
 	if err != nil {
 		return nil, err
 	}
+	c.lastGood.set(from.domain, id)
 	return server, nil
 }
 
-func (c *client[S]) lookupByName(ctx context.Context, q Query) ([]*Server[S], error) {
-	var servers []*Server[S]
-	err := c.sender.send(ctx, target{OpLookupByName, q.Name}, func(ctx context.Context) error {
+func (c *client[S]) lookupByName(ctx context.Context, from origin, q Query) (page[S], error) {
+	var result page[S]
+	r := request{target{OpLookupByName, q.Name}, from}
+	err := c.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) {
 		raws, err := c.source.LookupByName(ctx, q)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		servers, err = c.describeAll(raws)
-		return err
+		result = c.describeAll(ctx, raws)
+		return result.skipped, nil
 	})
 	if err != nil {
-		return nil, err
+		return page[S]{}, err
 	}
-	return servers, nil
+	return result, nil
 }
 
-func (c *client[S]) listPage(ctx context.Context, token string) ([]*Server[S], string, error) {
-	var servers []*Server[S]
+func (c *client[S]) listPage(ctx context.Context, from origin, token string) (page[S], string, error) {
+	var result page[S]
 	var nextToken string
-	err := c.sender.send(ctx, target{op: OpList}, func(ctx context.Context) error {
+	err := c.sender.send(ctx, request{target{op: OpList}, from}, func(ctx context.Context) ([]unreadable, error) {
 		raws, next, err := c.lister.List(ctx, ListOptions{Token: token})
 		if err != nil {
-			return err
+			return nil, err
 		}
+		result = c.describeAll(ctx, raws)
 		nextToken = next
-		servers, err = c.describeAll(raws)
-		return err
+		return result.skipped, nil
 	})
 	if err != nil {
-		return nil, "", err
+		return page[S]{}, "", err
 	}
-	return servers, nextToken, nil
+	return result, nextToken, nil
 }
 
-// checkReplaced returns ErrNotFound if the server under the node's provider ID is another machine.
+// checkReplaced returns ErrReplaced if the server under the node's provider ID is another machine.
 func (c *client[S]) checkReplaced(ctx context.Context, node *v1.Node, server *Server[S]) (err error) {
 	if c.checker == nil || node == nil {
 		return nil
 	}
 	defer recoverInto(ctx, &err)
 	if c.checker.Replaced(node, server.Raw) {
-		return absentError(fmt.Sprintf("server %s was replaced by another machine with its ID", server.ID))
+		return fmt.Errorf("server %s %w", server.ID, ErrReplaced)
 	}
 	return nil
 }
 
-// describe calls the source, so it runs within send, which recovers from a panic.
-func (c *client[S]) describe(raw S) (*Server[S], error) {
-	if isNil(raw) {
-		return nil, bugError("returned a nil server and no error")
+// describe fills in a server from its Raw. After an error, the server has what could be read.
+func (c *client[S]) describe(ctx context.Context, server *Server[S]) (err error) {
+	defer recoverInto(ctx, &err)
+	if isNil(server.Raw) {
+		return bugError("returned a nil server and no error")
 	}
-	server := &Server[S]{Raw: raw, Identity: c.source.Identify(raw), State: c.source.State(raw)}
+	server.Identity = c.source.Identify(server.Raw)
+	server.State = c.source.State(server.Raw)
+
+	if len(server.IPs) > 0 {
+		c.gaveIP.Store(true)
+	}
+	if server.SystemUUID != "" {
+		c.gaveSystemUUID.Store(true)
+	}
 	if err := server.ID.Err(); err != nil && !errors.Is(err, providerid.ErrForeign) {
-		return nil, bugError(fmt.Sprintf("returned a server named %q without a valid ID (%v)", server.Name, err))
+		return bugError(fmt.Sprintf("returned a server named %q without a valid ID (%v)", server.Name, err))
 	}
-	return server, nil
+	return nil
 }
 
 // describeAll leaves out foreign servers, such as those of another region.
-func (c *client[S]) describeAll(raws []S) ([]*Server[S], error) {
-	servers := make([]*Server[S], 0, len(raws))
+func (c *client[S]) describeAll(ctx context.Context, raws []S) page[S] {
+	result := page[S]{servers: make([]*Server[S], 0, len(raws))}
 	for _, raw := range raws {
-		server, err := c.describe(raw)
-		if err != nil {
-			return nil, err
-		}
-		if server.ID.Err() == nil {
-			servers = append(servers, server)
+		server := &Server[S]{Raw: raw}
+		if err := c.describe(ctx, server); err != nil {
+			result.skipped = append(result.skipped, unreadable{Identity: server.Identity, err: err})
+		} else if server.ID.Err() == nil {
+			result.servers = append(result.servers, server)
 		}
 	}
-	return servers, nil
+	if len(result.skipped) > 0 {
+		klog.FromContext(ctx).Error(result.skipped[0].err, "Skipped records that cannot be read",
+			"records", len(result.skipped))
+	}
+	return result
+}
+
+// hasGiven reports whether any server has had a value for ByIP or BySystemUUID.
+func (c *client[S]) hasGiven(matcher Matcher) bool {
+	if matcher == ByIP {
+		return c.gaveIP.Load()
+	}
+	return c.gaveSystemUUID.Load()
 }

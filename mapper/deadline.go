@@ -29,11 +29,15 @@ type deadlineRunner struct {
 	stuckTotal int
 }
 
-// A runningCall is guarded by deadlineRunner.mu.
 type runningCall struct {
-	target    target
+	target target
+
+	// These are guarded by deadlineRunner.mu.
 	finished  bool
 	abandoned bool
+
+	// skipped is set before the call's error is sent.
+	skipped []unreadable
 }
 
 func newDeadlineRunner(timeout time.Duration) *deadlineRunner {
@@ -44,7 +48,9 @@ func newDeadlineRunner(timeout time.Duration) *deadlineRunner {
 func (r *deadlineRunner) admit(t target) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stuck[t] >= maxStuckPerTarget || r.stuckTotal >= maxStuck {
+
+	// A target without a stuck call always gets one try, however many others have.
+	if r.stuck[t] >= maxStuckPerTarget || r.stuck[t] > 0 && r.stuckTotal >= maxStuck {
 		return errStuck
 	}
 	return nil
@@ -58,7 +64,7 @@ func (r *deadlineRunner) withDeadline(ctx context.Context) (context.Context, con
 }
 
 // run returns at the deadline even if call does not. It turns a panic into an error.
-func (r *deadlineRunner) run(parent context.Context, t target, call func(context.Context) error) error {
+func (r *deadlineRunner) run(parent context.Context, t target, call backendCall) ([]unreadable, error) {
 	ctx, cancel := r.withDeadline(parent)
 	defer cancel()
 
@@ -71,19 +77,19 @@ func (r *deadlineRunner) run(parent context.Context, t target, call func(context
 			done <- err
 		}()
 		defer recoverInto(ctx, &err)
-		err = call(ctx)
+		running.skipped, err = call(ctx)
 	}()
 
 	select {
 	case err := <-done:
 		// An SDK that was cut short may report anything, not-found included.
 		if err == nil || ctx.Err() == nil {
-			return err
+			return running.skipped, err
 		}
 	case <-ctx.Done():
 		r.abandon(running)
 	}
-	return cmp.Or(parent.Err(), fmt.Errorf("no answer within %s: %w", r.timeout, context.DeadlineExceeded))
+	return nil, cmp.Or(parent.Err(), fmt.Errorf("no answer within %s: %w", r.timeout, context.DeadlineExceeded))
 }
 
 func (r *deadlineRunner) abandon(call *runningCall) {

@@ -16,6 +16,8 @@ var (
 	// ErrNotFound says that the cloud has no such server. It is
 	// [cloudprovider.InstanceNotFound], so either will do.
 	ErrNotFound = cloudprovider.InstanceNotFound
+	// ErrReplaced is the ErrNotFound for a server that a [ReplacementChecker] has rejected.
+	ErrReplaced error = absentError("was replaced by another machine with its ID")
 	// ErrUnmatched says that a node without a provider ID could not be matched, and
 	// that this proves nothing about its server.
 	ErrUnmatched = errors.New("cannot match the node")

@@ -8,7 +8,18 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/instancekit/instancekit/mapper/internal/planner"
 )
+
+// A listRequest says what a caller needs of a list.
+type listRequest struct {
+	freshness
+	// maxPages is set for a list that only saves direct reads. It is given up at that length.
+	maxPages int
+	// joiningNode names the node that the list is for, if that is joining.
+	joiningNode string
+}
 
 // sharedList is the one list that may be under way. It is not a singleflight.Group, because a
 // caller must know when the list began, and the last caller to leave must stop it.
@@ -21,9 +32,10 @@ type listCall[S any] struct {
 	began  generation
 	cancel context.CancelFunc
 
-	// These are guarded by sharedList.mu.
+	// These are guarded by sharedList.mu, and do not change once done is closed.
 	waiters  int
-	canceled bool
+	maxPages int // 0 once a caller has no other way to read
+	givenUp  bool
 
 	// The result is set before done is closed.
 	done chan struct{}
@@ -31,16 +43,19 @@ type listCall[S any] struct {
 	err  error
 }
 
-var errNoLister = fmt.Errorf("%w: the backend cannot list servers; it needs a List method for this",
-	errors.ErrUnsupported)
+var (
+	errNoLister = fmt.Errorf("%w: the backend cannot list servers; it needs a List method for this",
+		errors.ErrUnsupported)
+	errListTooLong = errors.New("it costs more than the direct reads that it would save")
+)
 
-// listAfter returns a complete list that began after the generation.
-func (m *Mapper[S]) listAfter(ctx context.Context, after generation) (*listing[S], error) {
+// list returns a complete list.
+func (m *Mapper[S]) list(ctx context.Context, r listRequest) (*listing[S], error) {
 	if !m.client.canList() {
 		return nil, errNoLister
 	}
 	for ctx.Err() == nil {
-		cached, call := m.joinList(ctx, after)
+		cached, call := m.joinList(ctx, r)
 		if cached != nil {
 			return cached, nil
 		}
@@ -51,7 +66,9 @@ func (m *Mapper[S]) listAfter(ctx context.Context, after generation) (*listing[S
 		case <-call.done:
 			// A list that is too old is read again, but its failure is shared: a second try would
 			// only double the wait.
-			if !call.canceled && (call.began > after || call.err != nil) {
+			tooOld := call.err == nil && call.began <= r.after
+			stillNeeded := call.givenUp && r.maxPages == 0
+			if !tooOld && !stillNeeded {
 				return call.list, call.err
 			}
 		}
@@ -60,18 +77,22 @@ func (m *Mapper[S]) listAfter(ctx context.Context, after generation) (*listing[S
 }
 
 // joinList returns a cached list that will do, or else the list to wait for.
-func (m *Mapper[S]) joinList(ctx context.Context, after generation) (*listing[S], *listCall[S]) {
+func (m *Mapper[S]) joinList(ctx context.Context, r listRequest) (*listing[S], *listCall[S]) {
 	m.lists.mu.Lock()
 	defer m.lists.mu.Unlock()
 
-	if list := m.cache.getList(time.Now(), after); list != nil {
+	if list := m.cache.getList(time.Now(), r.freshness); list != nil {
 		return list, nil
 	}
 	if m.lists.current == nil {
-		m.lists.current = m.startList(ctx)
+		m.lists.current = m.startList(ctx, r)
 	}
-	m.lists.current.waiters++
-	return nil, m.lists.current
+	call := m.lists.current
+	call.waiters++
+	if r.maxPages == 0 {
+		call.maxPages = 0
+	}
+	return nil, call
 }
 
 // leave stops the list if nobody else waits for it.
@@ -81,9 +102,21 @@ func (s *sharedList[S]) leave(call *listCall[S]) {
 
 	call.waiters--
 	if call.waiters == 0 && s.current == call {
-		call.canceled = true
+		call.givenUp = true
 		call.cancel()
 	}
+}
+
+// giveUpAt reports whether the list has reached its limit.
+func (s *sharedList[S]) giveUpAt(call *listCall[S], pages int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	if call.maxPages == 0 || pages < call.maxPages {
+		return false
+	}
+	call.givenUp = true
+	return true
 }
 
 // underWay reports whether a list that began after the generation is being read.
@@ -94,15 +127,19 @@ func (s *sharedList[S]) underWay(after generation) bool {
 }
 
 // startList outlives ctx, so that one caller's cancellation does not fail the others.
-func (m *Mapper[S]) startList(ctx context.Context) *listCall[S] {
+func (m *Mapper[S]) startList(ctx context.Context, r listRequest) *listCall[S] {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	m.cache.listStarted()
-	m.planner.ListStarted(time.Now())
-	call := &listCall[S]{began: m.generations.next(), cancel: cancel, done: make(chan struct{})}
+	call := &listCall[S]{
+		began:    m.generations.next(),
+		cancel:   cancel,
+		maxPages: r.maxPages,
+		done:     make(chan struct{}),
+	}
 
 	go func() {
 		defer cancel()
-		call.list, call.err = m.readPages(ctx, call.began)
+		call.list, call.err = m.readPages(ctx, call, r.joiningNode)
 
 		m.lists.mu.Lock()
 		defer m.lists.mu.Unlock()
@@ -113,22 +150,66 @@ func (m *Mapper[S]) startList(ctx context.Context) *listCall[S] {
 	return call
 }
 
-func (m *Mapper[S]) readPages(ctx context.Context, began generation) (*listing[S], error) {
-	pages := 0
-	servers, err := AllPages(func(token string) ([]*Server[S], string, error) {
-		pages++
-		return m.client.listPage(ctx, token)
-	})
+// readPages tells the breaker and the planner how the list went.
+func (m *Mapper[S]) readPages(ctx context.Context, call *listCall[S], joiningNode string) (*listing[S], error) {
+	r := request{target: target{OpList, joiningNode}}
+	if joiningNode != "" {
+		r.urgency = joining
+	}
+	sender := m.client.sender
+	err := sender.throttle.admit(ctx)
+	if err == nil {
+		err = sender.circuits.admit(ctx, r)
+	}
 	if err != nil {
-		if ctx.Err() == nil {
-			m.planner.ListFailed(time.Now())
+		return nil, fmt.Errorf("%s: %w", r.target, err)
+	}
+
+	started := time.Now()
+	m.planner.ListStarted(started)
+	var pages int
+	var skipped []unreadable
+	servers, err := AllPages(func(token string) ([]*Server[S], string, error) {
+		if m.lists.giveUpAt(call, pages) {
+			return nil, "", errListTooLong
 		}
+		page, next, err := m.client.listPage(ctx, r.origin, token)
+		if err == nil {
+			pages++
+			skipped = append(skipped, page.skipped...)
+		}
+		return page.servers, next, err
+	})
+
+	result := planner.ListResult{Pages: pages, Outcome: listOutcome(ctx, err)}
+	result.ThrottledUntil, _ = sender.throttle.state()
+	m.planner.ListEnded(time.Now(), result)
+	if result.Outcome != planner.TooLong && result.Outcome != planner.Canceled {
+		sender.circuits.record(r, err)
+	}
+	if err != nil {
 		return nil, err
 	}
-	m.planner.ListCompleted(pages)
 
 	list := newListing(servers, m.options.Matchers)
-	list.began = began
+	list.skipped = skipped
+	list.began = call.began
+	list.started = started
 	list.ended = time.Now()
 	return list, nil
+}
+
+func listOutcome(ctx context.Context, err error) planner.Outcome {
+	switch {
+	case err == nil:
+		return planner.Complete
+	case errors.Is(err, errListTooLong):
+		return planner.TooLong
+	case ctx.Err() != nil:
+		return planner.Canceled
+	case errors.Is(err, ErrThrottled):
+		return planner.Throttled
+	default:
+		return planner.Failed
+	}
 }

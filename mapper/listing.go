@@ -4,12 +4,13 @@ import "time"
 
 // A listing is one complete list of servers. It never changes once it is shared.
 type listing[S any] struct {
-	began generation
-	ended time.Time
+	began          generation
+	started, ended time.Time
 
 	servers []*Server[S] // in the cloud's order
 	byKey   map[string]*Server[S]
 	byValue map[Matcher]map[string][]*Server[S] // by the matcher's index key
+	skipped []unreadable
 }
 
 // newListing drops repeats: pages shift when servers come and go, so one can show twice.

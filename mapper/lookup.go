@@ -29,8 +29,8 @@ type lookup[S any] struct {
 	joining pendingNode
 
 	// The matchers share the direct reads that were made for this look-up.
-	list   *listing[S]
-	byName map[string][]*Server[S]
+	ownList *listing[S]
+	byName  map[string]page[S]
 }
 
 func (m *Mapper[S]) newLookup(ctx context.Context, node *v1.Node, purpose Purpose) lookup[S] {
@@ -49,18 +49,57 @@ func (l *lookup[S]) mayUseCache() bool {
 	return l.cache.enabled() && l.purpose != Proof && !anonymous
 }
 
+func (l *lookup[S]) isPoll() bool { return l.purpose == Poll || l.purpose == Cached }
+
+// freshness is what a cached answer needs to prove presence.
+func (l *lookup[S]) freshness() freshness {
+	return freshness{
+		after: l.joining.firstSeen,
+		// A slow list must not delay a shutdown taint, if a direct read can do better.
+		fromStart: l.loop() == planner.Poll && l.client.sender.supports(OpLookupByID),
+	}
+}
+
+func (l *lookup[S]) loop() planner.Loop {
+	switch {
+	case l.isJoining():
+		return planner.Join
+	case l.isPoll():
+		return planner.Poll
+	case l.purpose == onDemand:
+		return planner.OnDemand
+	default:
+		return planner.Sweep
+	}
+}
+
+// origin takes the ID of the server that is read, or the zero ID.
+func (l *lookup[S]) origin(id providerid.ID) origin {
+	o := origin{domain: domainOf(l.node, id)}
+	switch {
+	case l.purpose == Proof:
+	case l.isJoining():
+		o.urgency = joining
+	case l.isPoll():
+		o.urgency = polling
+	}
+	return o
+}
+
 // byID returns the server with this ID, in any state.
 func (l *lookup[S]) byID(id providerid.ID) (*Server[S], error) {
-	server := l.fromCacheOrList(id.Key(), func(now time.Time) *Server[S] { return l.cachedByID(now, id) })
-	if server != nil {
-		l.log("cache", server)
-		return server, nil
+	if !l.needsConfirmation(id) {
+		fromCache := func(now time.Time) *Server[S] { return l.cachedByID(now, id) }
+		if server := l.fromCacheOrList(id.Key(), OpLookupByID, fromCache); server != nil {
+			l.log("cache", server)
+			return server, nil
+		}
+	}
+	if l.purpose == Cached {
+		return nil, errNotCached
 	}
 
-	server, err := l.readByID(id)
-	if err == nil {
-		err = l.client.checkReplaced(l.ctx, l.node, server)
-	}
+	server, err := l.readOwnServer(l.node, id)
 	l.setMissing(id.Key(), errors.Is(err, ErrNotFound))
 	l.log("direct read by ID", server)
 	return server, err
@@ -69,24 +108,27 @@ func (l *lookup[S]) byID(id providerid.ID) (*Server[S], error) {
 // cachedByID returns nil for a server that is terminated or replaced. That could get a Node
 // deleted, so it takes a direct read.
 func (l *lookup[S]) cachedByID(now time.Time, id providerid.ID) *Server[S] {
-	server := l.cache.get(now, id.Key(), l.joining.firstSeen)
+	server := l.cache.get(now, id.Key(), l.freshness())
 	if server == nil || server.State == StateTerminated || l.client.checkReplaced(l.ctx, l.node, server) != nil {
 		return nil
 	}
 	return server
 }
 
-// fromCacheOrList tries the cache, and then a list if the planner finds that cheaper than a direct
-// read. After nil the caller reads directly, because some lists omit servers.
-func (l *lookup[S]) fromCacheOrList(subject string, fromCache func(now time.Time) *Server[S]) *Server[S] {
+// fromCacheOrList tries the cache, and then a list if that is cheaper than the direct read, which
+// would be op. After nil the caller reads directly, because some lists omit servers.
+func (l *lookup[S]) fromCacheOrList(subject string, op Op, fromCache func(now time.Time) *Server[S]) *Server[S] {
 	if !l.mayUseCache() {
 		return nil
 	}
 
 	now := time.Now()
-	l.pending.expire(now)
-	l.planner.Asked(now, l.loop(), subject)
 	server := fromCache(now)
+	if server == nil && l.purpose == Cached {
+		return nil // The caller asks again with Poll, and that is the look-up to count.
+	}
+	l.pending.prune(now)
+	l.planner.Asked(now, l.loop(), subject)
 	if l.options.OnCache != nil {
 		l.options.OnCache(server != nil)
 	}
@@ -94,34 +136,57 @@ func (l *lookup[S]) fromCacheOrList(subject string, fromCache func(now time.Time
 		return server
 	}
 
-	l.listIfCheaper(subject)
+	if err := l.listIfCheaper(subject, op); err != nil {
+		klog.FromContext(l.ctx).V(2).Info("Reading directly, as the list failed", "err", err)
+	}
 	return fromCache(time.Now()) // Another caller's list may have come in, too.
 }
 
-func (l *lookup[S]) loop() planner.Loop {
-	switch {
-	case l.isJoining():
-		return planner.Join
-	case l.purpose == Poll:
-		return planner.Poll
-	default:
-		return planner.Sweep
+// listIfCheaper fills the cache with a list, unless a direct read is better.
+func (l *lookup[S]) listIfCheaper(subject string, op Op) error {
+	r := listRequest{freshness: l.freshness()}
+	if !l.client.canList() || l.cache.getList(time.Now(), r.freshness) != nil {
+		return nil
 	}
+
+	underWay := l.lists.underWay(r.after)
+	if op == OpList || !l.client.sender.supports(op) {
+		// The direct read is a list too. One that is under way is too old to prove absence, but it may
+		// show the server, and then no second list is needed.
+		if underWay {
+			_, err := l.list(l.ctx, r)
+			return err
+		}
+		if l.loop() != planner.Join {
+			return nil
+		}
+	}
+
+	plan := l.planner.Plan(time.Now(), l.loop(), subject, underWay)
+	if !plan.List {
+		return nil
+	}
+	if err := sleep(l.ctx, plan.Delay); err != nil {
+		return err
+	}
+	r.maxPages = l.planner.MaxPages(l.cluster.size())
+	return l.listWithin(plan.MaxWait, r)
 }
 
-// listIfCheaper fills the cache with a list, if the planner says so.
-func (l *lookup[S]) listIfCheaper(subject string) {
-	now, after := time.Now(), l.joining.firstSeen
-	if !l.client.canList() || l.client.sender.breaker.IsOpen() || l.cache.getList(now, after) != nil {
-		return
+// listWithin does not let a slow list hold up a node that a direct read would serve at once.
+func (l *lookup[S]) listWithin(maxWait time.Duration, r listRequest) error {
+	ctx := l.ctx
+	if maxWait > 0 && !waitsOutThrottles(ctx) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, maxWait)
+		defer cancel()
 	}
-	plan := l.planner.Plan(now, l.loop(), subject, l.lists.underWay(after))
-	if !plan.List || sleep(l.ctx, plan.Delay) != nil {
-		return
+
+	_, err := l.list(ctx, r)
+	if ctx.Err() != nil && l.ctx.Err() == nil {
+		l.planner.ListTookLonger(time.Now(), maxWait)
 	}
-	if _, err := l.listAfter(l.ctx, after); err != nil {
-		klog.FromContext(l.ctx).V(2).Info("Reading directly, as the list failed", "err", err)
-	}
+	return err
 }
 
 func (l *lookup[S]) setMissing(subject string, missing bool) {
@@ -133,10 +198,13 @@ func (l *lookup[S]) setMissing(subject string, missing bool) {
 // readByID reads one server directly. A fresh list stands in if the backend cannot.
 func (l *lookup[S]) readByID(id providerid.ID) (*Server[S], error) {
 	read := record[S]{began: l.generations.next(), started: time.Now()}
-	server, err := l.client.lookupByID(l.ctx, id)
+	server, err := l.client.lookupByID(l.ctx, l.origin(id), id)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		list, err := l.readList()
+		if err == nil && list.byKey[id.Key()] == nil {
+			err = blocksAbsence(list.skipped, l.node)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("looking for %s: %w", id, err)
 		}
@@ -156,36 +224,41 @@ func (l *lookup[S]) readByID(id providerid.ID) (*Server[S], error) {
 
 // readByName reads the servers that may have a name. The error is errors.ErrUnsupported if the
 // backend cannot.
-func (l *lookup[S]) readByName(name string) ([]*Server[S], error) {
-	if servers, ok := l.byName[name]; ok {
-		return servers, nil
+func (l *lookup[S]) readByName(name string) (page[S], error) {
+	if result, ok := l.byName[name]; ok {
+		return result, nil
 	}
 
 	read := record[S]{began: l.generations.next(), started: time.Now()}
-	servers, err := l.client.lookupByName(l.ctx, Query{Name: name, Node: l.node})
+	result, err := l.client.lookupByName(l.ctx, l.origin(providerid.ID{}), Query{Name: name, Node: l.node})
 	if err != nil {
-		return nil, err
+		return page[S]{}, err
 	}
-	for _, server := range servers {
+	for _, server := range result.servers {
 		read.server = server
 		l.cache.put(time.Now(), server.ID.Key(), read)
 	}
 
 	if l.byName == nil {
-		l.byName = map[string][]*Server[S]{}
+		l.byName = map[string]page[S]{}
 	}
-	l.byName[name] = servers
-	return servers, nil
+	l.byName[name] = result
+	return result, nil
 }
 
 // readList returns a complete list that began after the look-up did.
 func (l *lookup[S]) readList() (*listing[S], error) {
-	if l.list != nil {
-		return l.list, nil
+	if l.ownList != nil {
+		return l.ownList, nil
+	}
+
+	r := listRequest{freshness: freshness{after: l.began}}
+	if l.isJoining() && l.purpose != Proof {
+		r.joiningNode = l.node.Name
 	}
 	var err error
-	l.list, err = l.listAfter(l.ctx, l.began)
-	return l.list, err
+	l.ownList, err = l.list(l.ctx, r)
+	return l.ownList, err
 }
 
 func (l *lookup[S]) log(how string, server *Server[S]) {

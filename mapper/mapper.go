@@ -21,12 +21,14 @@ type Mapper[S any] struct {
 	ids     *providerid.Codec
 	options Options
 
-	generations counter
-	cache       *cache[S]
-	pending     *pendingNodes
-	planner     *planner.Planner
-	lists       sharedList[S]
-	client      *client[S]
+	generations   counter
+	cluster       *cluster
+	cache         *cache[S]
+	pending       *pendingNodes
+	confirmations *confirmations
+	planner       *planner.Planner
+	lists         sharedList[S]
+	client        *client[S]
 }
 
 // New returns a mapper over source. The error lists every bad option.
@@ -44,13 +46,16 @@ func New[S any](source Source[S], ids *providerid.Codec, o Options) (*Mapper[S],
 	if len(o.Matchers) == 0 {
 		o.Matchers = []Matcher{ByName}
 	}
+	cluster := &cluster{ids: ids}
 	return &Mapper[S]{
-		ids:     ids,
-		options: o,
-		cache:   newCache[S](o.MaxStaleness),
-		pending: newPendingNodes(o.MaxStaleness),
-		planner: planner.New(),
-		client:  newClient(source, o),
+		cluster:       cluster,
+		confirmations: newConfirmations(),
+		ids:           ids,
+		options:       o,
+		cache:         newCache[S](o.MaxStaleness),
+		pending:       newPendingNodes(cluster),
+		planner:       planner.New(o.RequestsPerSecond),
+		client:        newClient(source, cluster, o),
 	}, nil
 }
 
@@ -65,7 +70,7 @@ func (m *Mapper[S]) IDs() *providerid.Codec { return m.ids }
 // errors of [providerid.Codec.Parse], or the cloud's failure. One ErrNotFound is
 // too weak to delete anything on.
 func (m *Mapper[S]) ForNode(ctx context.Context, node *v1.Node) (Server[S], error) {
-	server, err := m.Find(ctx, node, Sweep)
+	server, err := m.Find(ctx, node, onDemand)
 	if err != nil && node != nil {
 		err = fmt.Errorf("node %q: %w", node.Name, err)
 	}
@@ -107,13 +112,19 @@ func (m *Mapper[S]) IDForNode(ctx context.Context, node *v1.Node) (providerid.ID
 	return id, nil
 }
 
-// ForID returns a server in any state, tagged or not, or [ErrNotFound].
+// ForID returns a server in any state, tagged or not, or [ErrNotFound]. An ID that
+// another provider's codec made is an error.
 func (m *Mapper[S]) ForID(ctx context.Context, id providerid.ID) (Server[S], error) {
 	if err := id.Err(); err != nil {
 		return Server[S]{}, err
 	}
-	l := m.newLookup(ctx, nil, Sweep)
-	return byValue(l.byID(id))
+	ours, err := m.ids.Parse(id.String())
+	if err != nil || !ours.Equal(id) {
+		return Server[S]{}, fmt.Errorf("%w %q: another codec made it; use the mapper that belongs to that codec",
+			providerid.ErrForeign, id)
+	}
+	l := m.newLookup(ctx, nil, onDemand)
+	return byValue(l.byID(ours))
 }
 
 // All returns every server with the cluster's tags, in any state, in the order of a
@@ -124,7 +135,7 @@ func (m *Mapper[S]) All(ctx context.Context) ([]Server[S], error) {
 	if !m.cache.enabled() {
 		after = m.generations.next()
 	}
-	list, err := m.listAfter(ctx, after)
+	list, err := m.list(ctx, listRequest{freshness: freshness{after: after}})
 	if err != nil {
 		return nil, err
 	}
@@ -149,12 +160,19 @@ type Purpose int
 
 // The purposes.
 const (
-	Sweep Purpose = iota // one of many, repeated within minutes
-	Poll                 // repeated every few seconds
-	Proof                // needs a direct read, whatever is cached
+	Sweep  Purpose = iota // one of many, repeated within minutes
+	Poll                  // repeated every few seconds
+	Proof                 // needs a direct read, whatever is cached
+	Cached                // a Poll that must not wait: unless the cache has the answer, the error is [ErrPaused]
+
+	// onDemand is for load balancer and route code, whose calls say nothing about the next sweep.
+	onDemand Purpose = -1
 )
 
-var errNilNode = errors.New("the node is nil; pass the Node to look up")
+var (
+	errNilNode   = errors.New("the node is nil; pass the Node to look up")
+	errNotCached = fmt.Errorf("%w: the answer is not in the cache", ErrPaused)
+)
 
 // Find is [Mapper.ForNode] for an adapter such as package instances. Its errors
 // leave it to the caller to name the node.
@@ -183,11 +201,45 @@ func (m *Mapper[S]) Notice(node *v1.Node) {
 	}
 }
 
+// SetNodeLister is for an adapter that has the cluster's Nodes. The mapper learns from
+// them how much a list can save, and which servers should work when others fail.
+func (m *Mapper[S]) SetNodeLister(lister NodeLister) {
+	if lister != nil {
+		m.cluster.lister.Store(&lister)
+	}
+}
+
+// Namesake returns a live server of the cluster that has the node's name, or
+// [ErrNotFound]. It is for explaining a missing server: the answer may come from a cached
+// list, and binds nothing.
+func (m *Mapper[S]) Namesake(ctx context.Context, node *v1.Node) (Server[S], error) {
+	if node == nil {
+		return Server[S]{}, errNilNode
+	}
+	l := m.newLookup(ctx, node, onDemand)
+	return byValue(l.namesake())
+}
+
 // Do runs an adapter's own backend call about a server, with the deadline, panic
 // recovery and throttling of the mapper's. If it returns an error, call may still be
 // running: do not read what it writes.
 func (m *Mapper[S]) Do(ctx context.Context, op Op, id providerid.ID, call func(context.Context) error) error {
-	return m.client.sender.send(ctx, target{op, id.String()}, call)
+	return m.DoForNode(ctx, op, nil, id, call)
+}
+
+// DoForNode is [Mapper.Do] for the server of a node. If such calls keep failing, only
+// those for the node's region and zone are paused, and never a joining node's first.
+func (m *Mapper[S]) DoForNode(
+	ctx context.Context, op Op, node *v1.Node, id providerid.ID, call func(context.Context) error,
+) error {
+	r := request{target{op, id.String()}, origin{domain: domainOf(node, id)}}
+	switch {
+	case node != nil && isJoining(node):
+		r.urgency = joining
+	case op == OpPowerState:
+		r.urgency = polling
+	}
+	return m.client.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) { return nil, call(ctx) })
 }
 
 func (m *Mapper[S]) parseProviderID(node *v1.Node) (providerid.ID, error) {

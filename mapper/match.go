@@ -25,6 +25,18 @@ func (s search) String() string {
 	return fmt.Sprintf("%s %q", s.matcher, strings.Join(s.values, ","))
 }
 
+// op returns the costliest call that a direct read for the search makes.
+func (s search) op() Op {
+	switch {
+	case s.matcher == ByName:
+		return OpLookupByName
+	case s.matcher.searches():
+		return OpList
+	default:
+		return OpLookupByID
+	}
+}
+
 // searches returns the ways to find a node's server, in order.
 func (m *Mapper[S]) searches(node *v1.Node) []search {
 	var searches []search
@@ -38,8 +50,7 @@ func (m *Mapper[S]) searches(node *v1.Node) []search {
 		}
 		for _, value := range values {
 			if id := m.asID(value); id.Err() == nil {
-				searches = append(searches, search{matcher: matcher, values: values, id: id})
-				break
+				searches = append(searches, search{matcher: matcher, values: []string{value}, id: id})
 			}
 		}
 	}
@@ -64,53 +75,57 @@ func (l *lookup[S]) match() (*Server[S], error) {
 
 	var nearMisses []string
 	for _, s := range searches {
-		server := l.fromCacheOrList(l.node.Name, func(now time.Time) *Server[S] { return l.cachedMatch(now, s) })
-		if server != nil {
-			l.log("cache, by "+string(s.matcher), server)
-			return server, nil
-		}
-
-		candidates, err := l.readCandidates(s)
-		if err != nil {
-			return nil, err
-		}
-		server, passedOver, err := l.ensureOne(l.node, s, candidates)
-		l.log("direct read by "+string(s.matcher), server)
+		server, passedOver, err := l.search(s)
 		if err != nil {
 			return nil, err
 		}
 		if server != nil {
-			l.pending.setMatch(l.node.UID, directMatch{matcher: s.matcher, key: server.ID.Key(), at: time.Now()})
-			l.setMissing(l.node.Name, false)
-			return server, nil
+			return server, l.confirmMatch(server)
 		}
 		nearMisses = append(nearMisses, passedOver...)
 	}
 
 	l.setMissing(l.node.Name, true)
-	return nil, noMatchError(searches, nearMisses)
+	return nil, l.noMatchError(searches, nearMisses)
 }
 
-func noMatchError(searches []search, nearMisses []string) error {
-	var tried []string
-	for _, s := range searches {
-		tried = append(tried, s.String())
+// search returns what ensureOne does, from the cache or else from a direct read.
+func (l *lookup[S]) search(s search) (*Server[S], []string, error) {
+	fromCache := func(now time.Time) *Server[S] { return l.cachedMatch(now, s) }
+	if server := l.fromCacheOrList(l.node.Name, s.op(), fromCache); server != nil {
+		l.log("cache, by "+string(s.matcher), server)
+		return server, nil, nil
 	}
-	text := "no server matches by " + strings.Join(tried, " or ")
+	if l.purpose == Cached {
+		return nil, nil, errNotCached
+	}
 
-	slices.Sort(nearMisses)
-	nearMisses = slices.Compact(nearMisses)
-	if len(nearMisses) > 0 {
-		text += " (" + strings.Join(nearMisses[:min(len(nearMisses), 3)], "; ") + ")"
+	candidates, err := l.readCandidates(s)
+	if err == nil {
+		err = blocksBinding(candidates.skipped, l.node, s.matcher)
 	}
-	return absentError(text)
+	if err != nil {
+		return nil, nil, err
+	}
+	server, nearMisses, err := l.ensureOne(l.node, s, candidates.servers)
+	l.log("direct read by "+string(s.matcher), server)
+
+	var ambiguous *AmbiguousError
+	if errors.As(err, &ambiguous) {
+		l.pending.setAmbiguous(l.node.UID)
+	}
+	if server != nil {
+		l.pending.setMatch(l.node.UID, directMatch{matcher: s.matcher, key: server.ID.Key(), at: time.Now()})
+		l.setMissing(l.node.Name, false)
+	}
+	return server, nearMisses, err
 }
 
 // cachedMatch can only confirm a match. In any doubt it returns nil, and a direct read decides.
 func (l *lookup[S]) cachedMatch(now time.Time, s search) *Server[S] {
 	var candidates []*Server[S]
 	for _, key := range l.cachedCandidateKeys(now, s) {
-		server := l.cache.get(now, key, l.joining.firstSeen)
+		server := l.cache.get(now, key, l.freshness())
 		if server == nil {
 			return nil
 		}
@@ -128,25 +143,32 @@ func (l *lookup[S]) cachedCandidateKeys(now time.Time, s search) []string {
 	}
 
 	var keys []string
-	if list := l.cache.getList(now, l.joining.firstSeen); list != nil {
+	if last := l.joining.lastMatch; last.matcher == s.matcher && now.Sub(last.at) < l.options.MaxStaleness {
+		keys = append(keys, last.key)
+	}
+	if l.joining.ambiguous && len(keys) == 0 {
+		return nil
+	}
+
+	if list := l.cache.getList(now, l.freshness()); list != nil {
+		if blocksBinding(list.skipped, l.node, s.matcher) != nil {
+			return nil
+		}
 		for _, server := range list.candidates(s) {
 			keys = append(keys, server.ID.Key())
 		}
-	}
-	if last := l.joining.lastMatch; last.matcher == s.matcher && now.Sub(last.at) < l.options.MaxStaleness {
-		keys = append(keys, last.key)
 	}
 	return keys
 }
 
 // readCandidates uses only reads that began after the look-up did.
-func (l *lookup[S]) readCandidates(s search) ([]*Server[S], error) {
+func (l *lookup[S]) readCandidates(s search) (page[S], error) {
 	if !s.matcher.searches() {
 		server, err := l.readByID(s.id)
 		if errors.Is(err, ErrNotFound) {
-			return nil, nil
+			return page[S]{}, nil
 		}
-		return []*Server[S]{server}, err
+		return page[S]{servers: []*Server[S]{server}}, err
 	}
 
 	names := []string{l.node.Name}
@@ -156,16 +178,17 @@ func (l *lookup[S]) readCandidates(s search) ([]*Server[S], error) {
 
 	// Only a list shows what a name filter cannot, and only the filter shows what a list omits.
 	// Both count towards "exactly one".
-	needsList := s.matcher != ByName && l.client.canList()
-	var candidates []*Server[S]
+	needsList := s.op() == OpList && l.client.canList()
+	var candidates page[S]
 	for _, name := range names {
-		servers, err := l.readByName(name)
+		named, err := l.readByName(name)
 		if errors.Is(err, errors.ErrUnsupported) {
 			needsList = true
 		} else if err != nil {
-			return nil, err
+			return page[S]{}, err
 		}
-		candidates = append(candidates, servers...)
+		candidates.servers = append(candidates.servers, named.servers...)
+		candidates.skipped = append(candidates.skipped, named.skipped...)
 	}
 	if !needsList {
 		return candidates, nil
@@ -173,7 +196,31 @@ func (l *lookup[S]) readCandidates(s search) ([]*Server[S], error) {
 
 	list, err := l.readList()
 	if err != nil {
-		return nil, fmt.Errorf("matching by %s: %w", s.matcher, err)
+		return page[S]{}, fmt.Errorf("matching by %s: %w", s.matcher, err)
 	}
-	return append(candidates, list.candidates(s)...), nil
+	candidates.servers = append(candidates.servers, list.candidates(s)...)
+	candidates.skipped = append(candidates.skipped, list.skipped...)
+	return candidates, nil
+}
+
+// namesake is [Mapper.Namesake].
+func (l *lookup[S]) namesake() (*Server[S], error) {
+	named, err := l.readByName(l.node.Name)
+	if errors.Is(err, errors.ErrUnsupported) {
+		var list *listing[S]
+		if list, err = l.list(l.ctx, listRequest{}); err == nil {
+			named.servers = list.servers
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	names := ByName.nodeValues(l.node)
+	for _, server := range named.servers {
+		if ByName.matches(names, server.Identity) && !server.State.Ending() && l.options.inCluster(server.Tags) {
+			return server, nil
+		}
+	}
+	return nil, absentError(fmt.Sprintf("no live server is named %q", l.node.Name))
 }

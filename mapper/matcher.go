@@ -1,6 +1,7 @@
 package mapper
 
 import (
+	"encoding/hex"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -27,9 +28,11 @@ const (
 	ByShortName Matcher = "shortName"
 	// ByNameAsID reads the node's name, or else its first label, as the server's ID.
 	ByNameAsID Matcher = "nameAsID"
-	// BySystemUUID matches status.nodeInfo.systemUUID.
+	// BySystemUUID matches status.nodeInfo.systemUUID, in either of the byte orders that
+	// firmware uses.
 	BySystemUUID Matcher = "systemUUID"
-	// ByIP matches the kubelet's --node-ip, or else the IPs in the node's status.
+	// ByIP matches the kubelet's --node-ip, or else the IPs in the node's status, or else
+	// its name if that is an IP.
 	ByIP Matcher = "ip"
 )
 
@@ -63,11 +66,11 @@ func (m Matcher) nodeValues(node *v1.Node) []string {
 	kind, key, _ := strings.Cut(string(m), ":")
 	switch {
 	case m == ByName, m == ByShortName:
-		values = []string{strings.ToLower(node.Name)}
+		values = []string{nameKey(node.Name)}
 	case m == ByNameAsID:
 		values = slices.Compact([]string{node.Name, shortName(node.Name)})
 	case m == BySystemUUID:
-		values = []string{uuidKey(node.Status.NodeInfo.SystemUUID)}
+		values = uuidSpellings(uuidKey(node.Status.NodeInfo.SystemUUID))
 	case m == ByIP:
 		values = nodeIPs(node)
 	case kind == "label":
@@ -89,9 +92,9 @@ func (m Matcher) serverValues(server Identity) (values []string) {
 		}
 		return values
 	default:
-		values = append(values, strings.ToLower(server.Name))
+		values = append(values, nameKey(server.Name))
 		for _, alias := range server.Aliases {
-			values = append(values, strings.ToLower(alias))
+			values = append(values, nameKey(alias))
 		}
 		return values
 	}
@@ -117,6 +120,9 @@ func (m Matcher) matches(nodeValues []string, server Identity) bool {
 	return false
 }
 
+// nameKey ignores letter case, and the dot that ends an absolute DNS name.
+func nameKey(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+
 // shortName leaves an IP address whole: 10.0.0.1 is not short for 10.
 func shortName(name string) string {
 	if _, err := netip.ParseAddr(name); err == nil {
@@ -135,6 +141,18 @@ func uuidKey(uuid string) string {
 	return key
 }
 
+// uuidSpellings adds the form of firmware that swaps the bytes within each of the first three groups.
+func uuidSpellings(key string) []string {
+	raw, err := hex.DecodeString(key)
+	if err != nil || len(raw) != 16 {
+		return []string{key}
+	}
+	slices.Reverse(raw[0:4])
+	slices.Reverse(raw[4:6])
+	slices.Reverse(raw[6:8])
+	return slices.Compact([]string{key, hex.EncodeToString(raw)})
+}
+
 func nodeIPs(node *v1.Node) (ips []string) {
 	add := func(text string) {
 		if ip, err := netip.ParseAddr(text); err == nil && ip.IsGlobalUnicast() {
@@ -148,6 +166,9 @@ func nodeIPs(node *v1.Node) (ips []string) {
 		for _, address := range node.Status.Addresses {
 			add(address.Address)
 		}
+	}
+	if len(ips) == 0 {
+		add(node.Name)
 	}
 	return ips
 }

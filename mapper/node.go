@@ -9,11 +9,19 @@ import (
 // Reporting reports whether the node's kubelet is alive, as far as Kubernetes
 // knows: Ready is True or False, with a heartbeat time. The time's age does not
 // matter, as kube-controller-manager turns Ready to Unknown within a minute of a
-// real loss.
+// real loss. Ready=True needs no heartbeat time, on a Node that has a creation time.
 func Reporting(node *v1.Node) bool {
 	_, ready := nodeutil.GetNodeCondition(&node.Status, v1.NodeReady)
-	return ready != nil && !ready.LastHeartbeatTime.IsZero() &&
-		(ready.Status == v1.ConditionTrue || ready.Status == v1.ConditionFalse)
+	switch {
+	case ready == nil:
+		return false
+	case ready.Status == v1.ConditionTrue:
+		return !ready.LastHeartbeatTime.IsZero() || !node.CreationTimestamp.IsZero()
+	case ready.Status == v1.ConditionFalse:
+		return !ready.LastHeartbeatTime.IsZero()
+	default:
+		return false
+	}
 }
 
 // Uninitialized reports whether the node still has the taint that its kubelet set

@@ -1,25 +1,40 @@
 package mapper
 
 import (
+	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+)
 
-	"github.com/instancekit/instancekit/mapper/internal/ttlmap"
+const (
+	// pendingTTL outlasts the node controller's longest wait between tries, which is 1,000 seconds.
+	pendingTTL    = 20 * time.Minute
+	pruneInterval = time.Minute
 )
 
 // pendingNodes remembers the nodes that are joining. Such a node keeps our answer for good, so it
 // must not get the cached record of a predecessor with its name. It is answered only from reads
-// that began after it was first seen. Forgetting a node is safe: its next answer needs a new read.
+// that began after it was first seen.
+//
+// A node is remembered while the lister shows it joining, or while it is asked about.
 type pendingNodes struct {
+	cluster   *cluster
+	nextPrune atomic.Int64 // in Unix seconds
+
 	mu    sync.Mutex
-	nodes *ttlmap.Map[types.UID, pendingNode]
+	nodes map[types.UID]pendingNode
 }
 
 type pendingNode struct {
 	firstSeen generation
+	lastSeen  time.Time
 	lastMatch directMatch
+	// ambiguous says that a direct read has shown several matches. A list may omit one of them, so
+	// only a direct read can bind the node from then on.
+	ambiguous bool
 }
 
 // A directMatch is the one server that a direct read found for a node.
@@ -29,8 +44,8 @@ type directMatch struct {
 	at      time.Time
 }
 
-func newPendingNodes(maxStaleness time.Duration) *pendingNodes {
-	return &pendingNodes{nodes: ttlmap.New[types.UID, pendingNode](max(maxStaleness, time.Minute))}
+func newPendingNodes(cluster *cluster) *pendingNodes {
+	return &pendingNodes{cluster: cluster, nodes: map[types.UID]pendingNode{}}
 }
 
 // see returns what is known about a joining node. One that is new is first seen at this generation.
@@ -38,11 +53,12 @@ func (p *pendingNodes) see(now time.Time, uid types.UID, at generation) pendingN
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
-	node, ok := p.nodes.Get(now, uid)
+	node, ok := p.nodes[uid]
 	if !ok {
 		node.firstSeen = at
 	}
-	p.nodes.Put(now, uid, node)
+	node.lastSeen = now
+	p.nodes[uid] = node
 	return node
 }
 
@@ -50,15 +66,42 @@ func (p *pendingNodes) setMatch(uid types.UID, match directMatch) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
-	if node, ok := p.nodes.Get(match.at, uid); ok {
+	if node, ok := p.nodes[uid]; ok {
 		node.lastMatch = match
-		p.nodes.Put(match.at, uid, node)
+		p.nodes[uid] = node
 	}
 }
 
-// expire frees the memory of nodes that have stopped joining.
-func (p *pendingNodes) expire(now time.Time) {
+func (p *pendingNodes) setAmbiguous(uid types.UID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.nodes.Expire(now)
+
+	if node, ok := p.nodes[uid]; ok {
+		node.lastMatch = directMatch{}
+		node.ambiguous = true
+		p.nodes[uid] = node
+	}
+}
+
+// prune forgets the nodes that have been initialized or deleted. It works once a minute at most.
+func (p *pendingNodes) prune(now time.Time) {
+	if now.Unix() < p.nextPrune.Load() {
+		return
+	}
+	p.nextPrune.Store(now.Add(pruneInterval).Unix())
+
+	stillJoining := map[types.UID]bool{}
+	for _, node := range p.cluster.nodes() {
+		if isJoining(node) {
+			stillJoining[node.UID] = true
+		}
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.nodes, func(uid types.UID, node pendingNode) bool {
+		return !stillJoining[uid] && now.Sub(node.lastSeen) >= pendingTTL
+	})
+	// A Go map never shrinks, so it is built again.
+	p.nodes = maps.Collect(maps.All(p.nodes))
 }

@@ -27,7 +27,33 @@ type Request struct {
 	// Err is nil, or wraps [ErrNotFound], [ErrThrottled], [context.DeadlineExceeded]
 	// or another failure.
 	Err error
+	// Skipped counts the records of a list or a look-up by name that could not be read,
+	// such as those without a valid ID. SkipErr says what is wrong with the first.
+	Skipped int
+	SkipErr error
 }
+
+// A request is a backend call on its way out.
+type request struct {
+	target
+	origin
+}
+
+// An origin is who a call is for.
+type origin struct {
+	domain  domain
+	urgency urgency
+}
+
+// An urgency says how the breaker and the rate limit treat a call.
+type urgency int
+
+const (
+	routine urgency = iota // the sweep, witnesses and load balancer code
+	polling                // the lifecycle loop
+	joining                // a node that is not initialized yet
+	canary                 // the breaker's own check
+)
 
 // A target is what a call is about.
 type target struct {

@@ -50,7 +50,8 @@ type ServerLister[S any] interface {
 type ReplacementChecker[S any] interface {
 	// Replaced reports, without I/O, that the server found under the node's
 	// provider ID is a different machine. That counts as not found, and leads to the
-	// deletion of the Node. In doubt, return false.
+	// deletion of the Node. In doubt, return false. It is also asked before a node is
+	// bound, with the provider ID that the node would get.
 	Replaced(node *v1.Node, server S) bool
 }
 

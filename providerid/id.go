@@ -3,6 +3,7 @@ package providerid
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // ID names one server. It is immutable. Two spellings can name the same server,
@@ -55,6 +56,27 @@ func (id ID) Part(name string) string {
 // Key returns a string that two IDs of one codec share exactly when they name the
 // same server. It is for maps in memory, not for storing.
 func (id ID) Key() string { return id.key }
+
+// Scope returns the identifying parts other than {id}, such as a project and a region,
+// or "" if there are none. Servers of one scope are likely to fail together. Like
+// [ID.Key], it is for comparing and not for storing.
+func (id ID) Scope() string {
+	if id.codec == nil {
+		return ""
+	}
+	var values []string
+	for at, p := range id.codec.parts {
+		if !p.identifies() || p.name == idPart {
+			continue
+		}
+		value := id.values[at]
+		if p.fold {
+			value = strings.ToLower(value)
+		}
+		values = append(values, value)
+	}
+	return strings.Join(values, " ")
+}
 
 // Equal reports whether two IDs of one codec name the same server. An invalid ID
 // equals nothing.

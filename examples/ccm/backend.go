@@ -46,7 +46,7 @@ func (b backend) List(ctx context.Context, _ mapper.ListOptions) ([]*server, str
 func (backend) State(s *server) mapper.State { return states[string(s.State)] }
 
 func (backend) Identify(s *server) mapper.Identity {
-	identity := mapper.Identity{ID: ids.ID(s.ID), Name: s.Name, Tags: s.Tags}
+	identity := mapper.Identity{ID: ids.ID(s.ID), Name: s.Name, Aliases: s.Aliases, Tags: s.Tags, SystemUUID: s.SystemUUID}
 	for _, a := range s.Addresses {
 		if ip, err := netip.ParseAddr(a.Address); err == nil {
 			identity.IPs = append(identity.IPs, ip)
@@ -56,7 +56,7 @@ func (backend) Identify(s *server) mapper.Identity {
 }
 
 func (backend) Metadata(_ context.Context, _ *v1.Node, s *server) (instances.Metadata, error) {
-	metadata := instances.Metadata{Type: s.Type, Region: s.Region, Zone: s.Zone}
+	metadata := instances.Metadata{Type: s.Type, Region: s.Region, Zone: s.Zone, Labels: s.Labels}
 	for _, a := range s.Addresses {
 		address := v1.NodeAddress{Type: v1.NodeAddressType(a.Type), Address: a.Address}
 		metadata.Addresses = append(metadata.Addresses, address)

@@ -21,14 +21,17 @@ type inventory struct {
 }
 
 type server struct {
-	ID        string            `json:"id" required:"true"`
-	Name      string            `json:"name" required:"true"`
-	State     state             `json:"state" required:"true"`
-	Type      string            `json:"type"`
-	Region    string            `json:"region"`
-	Zone      string            `json:"zone"`
-	Addresses []address         `json:"addresses"`
-	Tags      map[string]string `json:"tags"`
+	ID         string            `json:"id" required:"true"`
+	Name       string            `json:"name" required:"true"`
+	State      state             `json:"state" required:"true"`
+	Type       string            `json:"type"`
+	Region     string            `json:"region"`
+	Zone       string            `json:"zone"`
+	Addresses  []address         `json:"addresses"`
+	Tags       map[string]string `json:"tags"`
+	Aliases    []string          `json:"aliases"`
+	SystemUUID string            `json:"systemUUID"`
+	Labels     map[string]string `json:"labels"`
 }
 
 type address struct {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 // An explanation is one element of explain's JSON, whose keys are fixed.
@@ -45,7 +46,7 @@ The exit code is 0 whatever the verdicts are.`,
 	}
 	in.addFlags(command, p.Name)
 	command.RunE = func(_ *cobra.Command, names []string) error {
-		ctx := quietly(command.Context())
+		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
 		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) { o.Deletion.Misses = 1 })
 		if err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 )
 
@@ -44,8 +45,12 @@ is not, and 1 if it could not be checked.`,
 			return errors.New("--wait or --interval is not positive; give a duration such as 10m or 5s")
 		}
 
-		ctx := quietly(command.Context())
-		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) { o.MaxStaleness = 0 })
+		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
+		var skipped skippedRecords
+		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) {
+			o.MaxStaleness = 0
+			o.Hooks.OnRequest = skipped.add
+		})
 		if err != nil {
 			return err
 		}
@@ -57,7 +62,11 @@ is not, and 1 if it could not be checked.`,
 			return err
 		}
 
-		check := func() (nodegroup.Report, error) { return s.check(ctx, in, groups) }
+		check := func() (nodegroup.Report, error) {
+			report, err := s.check(ctx, in, groups)
+			report.Warnings = append(report.Warnings, skipped.take()...)
+			return report, err
+		}
 		report, err := untilHealthy(ctx, wait, interval, command.ErrOrStderr(), check)
 		if err != nil {
 			return err

@@ -52,34 +52,45 @@ func (p Policy) Validate() error {
 type entry struct {
 	v1.NodeAddress
 	ip netip.Addr
+	// position orders the IPs. It is set once they are all known.
+	position int
 }
 
 // Apply returns the addresses for node, given its server's. It changes neither.
 //
-// IPs that the node already has keep their order, and new ones follow in the server's
-// order; Families is stronger than both. Names keep their places. Empty, repeated,
-// loopback, link-local and unspecified addresses go. With no IP left the result is
-// empty, which changes nothing, whereas names alone would wipe the node's IPs.
+// IPs that the node already has keep their order, one that replaces another takes its
+// place, and other new ones follow in the server's order; Families is stronger than all
+// that. Names keep their places. Empty, repeated, loopback, link-local, multicast and
+// unspecified addresses go. With no IP left the result is empty, which changes nothing,
+// whereas names alone would wipe the node's IPs.
 func (p Policy) Apply(node *v1.Node, server []v1.NodeAddress) ([]v1.NodeAddress, error) {
 	if node == nil {
 		node = &v1.Node{}
 	}
+	return p.apply(node, server, placesOf(node))
+}
+
+func (p Policy) apply(node *v1.Node, server []v1.NodeAddress, places []place) ([]v1.NodeAddress, error) {
 	entries, err := p.usable(server)
 	if err != nil {
 		return nil, err
 	}
-	if entries, err = p.withProvided(node, entries); err != nil {
+	entries, err = p.withProvided(node, entries)
+	if err != nil {
 		return nil, err
 	}
+
 	ips := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !e.ip.IsValid() })
 	if len(ips) == 0 {
 		return nil, nil
 	}
+	assignPlaces(node, ips, places)
 	slices.SortStableFunc(ips, func(a, b entry) int {
 		return cmp.Or(
 			cmp.Compare(slices.Index(p.Families, family(a.ip)), slices.Index(p.Families, family(b.ip))),
-			cmp.Compare(place(node, a), place(node, b)))
+			cmp.Compare(a.position, b.position))
 	})
+
 	addresses := make([]v1.NodeAddress, len(entries))
 	for i, e := range entries {
 		if e.ip.IsValid() {
@@ -97,12 +108,13 @@ func (p Policy) usable(addresses []v1.NodeAddress) ([]entry, error) {
 		switch {
 		case address.Address == "":
 			continue
-		case address.Type == v1.NodeInternalIP || address.Type == v1.NodeExternalIP:
+		case isIP(address.Type):
 			ip, err := netip.ParseAddr(address.Address)
 			if err != nil {
 				return nil, fmt.Errorf("its %s %q is not an IP address; correct the server's record or the backend", address.Type, address.Address)
 			}
-			if e.ip = ip.Unmap().WithZone(""); p.refusal(e.ip) != "" {
+			e.ip = ip.Unmap().WithZone("")
+			if p.refusal(e.ip) != "" {
 				continue
 			}
 			if !ip.Is4() { // IPv4 parses in one spelling only
@@ -156,7 +168,8 @@ func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
 		case !within(p.Trusted, ip):
 			return nil, fmt.Errorf("the kubelet's --node-ip %s is not among the server's addresses; correct it, or add its network to the option addresses.trusted", ip)
 		default:
-			entries = append(entries, entry{v1.NodeAddress{Type: v1.NodeInternalIP, Address: ip.String()}, ip})
+			address := v1.NodeAddress{Type: v1.NodeInternalIP, Address: ip.String()}
+			entries = append(entries, entry{NodeAddress: address, ip: ip})
 		}
 	}
 	if noIPs {
@@ -171,19 +184,8 @@ func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
 	return entries, nil
 }
 
-// place returns where the node lists the entry's IP, or the end. The same type comes
-// first, since one IP can be both internal and external.
-func place(node *v1.Node, e entry) int {
-	current := node.Status.Addresses
-	if i := slices.Index(current, e.NodeAddress); i >= 0 {
-		return i
-	}
-	for i, address := range current {
-		if ip, err := netip.ParseAddr(address.Address); err == nil && ip.Unmap() == e.ip && address.Type != v1.NodeHostName {
-			return i
-		}
-	}
-	return len(current)
+func isIP(kind v1.NodeAddressType) bool {
+	return kind == v1.NodeInternalIP || kind == v1.NodeExternalIP
 }
 
 func family(ip netip.Addr) v1.IPFamily {

@@ -38,8 +38,14 @@ var (
 		Name: "instancekit_nodes_held",
 		Help: "Nodes that are kept although their server is missing or terminated.",
 	}, []string{"reason"})
+	skipped = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "instancekit_skipped_records_total",
+		Help: "Server records that could not be read.",
+	}, []string{"operation"})
 
-	register = sync.OnceFunc(func() { legacyregistry.MustRegister(requests, latency, lookups, decisions, held) })
+	register = sync.OnceFunc(func() {
+		legacyregistry.MustRegister(requests, latency, lookups, decisions, held, skipped)
+	})
 )
 
 // WithMetrics adds hooks that feed the CCM's own /metrics. The metrics belong to the
@@ -50,6 +56,9 @@ func WithMetrics(next instances.Hooks) instances.Hooks {
 		OnRequest: func(r mapper.Request) {
 			requests.WithLabelValues(string(r.Op), result(r.Err)).Inc()
 			latency.WithLabelValues(string(r.Op)).Observe(r.Duration.Seconds())
+			if r.Skipped > 0 {
+				skipped.WithLabelValues(string(r.Op)).Add(float64(r.Skipped))
+			}
 			if next.OnRequest != nil {
 				next.OnRequest(r)
 			}

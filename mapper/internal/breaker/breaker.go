@@ -1,4 +1,8 @@
-// Package breaker is a circuit breaker for requests to a cloud.
+// Package breaker is a circuit breaker for requests to a cloud, with one circuit for each key.
+//
+// A circuit is closed until several subjects in a row have failed. Its owner is then asked to check
+// whether the cloud works at all. If that check fails too, the circuit is open: it lets one probe
+// through after each pause. Any success closes it.
 package breaker
 
 import (
@@ -9,86 +13,156 @@ import (
 )
 
 const (
-	threshold = 3 // failures in a row, on different subjects
+	// threshold is high because a few failing nodes cost little: each has its own back-off.
+	threshold = 8
 	minPause  = time.Second
 	maxPause  = 30 * time.Second
-	// retryLag is two passes of the lifecycle loop, so that a subject that has not failed yet
-	// gets the next probe.
-	retryLag = 10 * time.Second
+	// A circuit that has seen no request for idleAfter is closed. Otherwise a sweep, which takes a
+	// moment every 5 minutes, would stake all its nodes on one probe.
+	idleAfter = 2 * time.Minute
+	// forgiveAfter is how long a subject's failure is held against it.
+	forgiveAfter = 5 * time.Minute
 )
 
-// Breaker opens after several subjects have failed in a row. It then lets one probe through after
-// each pause, and one success closes it. It is safe for concurrent use.
-type Breaker struct {
-	mu        sync.Mutex
-	failed    *ttlmap.Map[string, struct{}]
-	failures  int
-	since     time.Time
-	cause     error
-	nextProbe time.Time // for a subject that has not failed
-	nextRetry time.Time // for one that has
+// State is what a circuit says about the next request.
+type State int
+
+// The states.
+const (
+	Closed   State = iota // Send the request.
+	Check                 // Find out whether the cloud works, and call Succeeded or Open.
+	Checking              // Another caller is finding that out.
+	Open                  // Refuse the request.
+	Probe                 // Send one request, whose result decides.
+)
+
+// Status is a circuit's answer.
+type Status struct {
+	State State
+	// Left is the time until the next probe, and Cause is the last failure. Cause is nil if the
+	// requests have not ended yet.
+	Left  time.Duration
+	Cause error
 }
 
-// New returns a closed breaker.
-func New() *Breaker {
-	return &Breaker{failed: ttlmap.New[string, struct{}](11 * time.Minute)}
+// Breaker is safe for concurrent use.
+type Breaker[K comparable] struct {
+	mu       sync.Mutex
+	circuits *ttlmap.Map[K, *circuit] // only those with a failure since their last success
 }
 
-// IsOpen reports whether requests are being refused.
-func (b *Breaker) IsOpen() bool {
+type circuit struct {
+	failedAt    map[string]time.Time // by subject
+	failures    int
+	since       time.Time
+	lastRequest time.Time
+	cause       error
+
+	checking  bool
+	open      bool
+	nextProbe time.Time
+}
+
+// New returns a breaker whose circuits are all closed.
+func New[K comparable]() *Breaker[K] {
+	return &Breaker[K]{circuits: ttlmap.New[K, *circuit](idleAfter)}
+}
+
+// get needs the lock. It returns nil for a circuit without failures.
+func (b *Breaker[K]) get(now time.Time, key K) *circuit {
+	c, _ := b.circuits.Get(now, key)
+	if c != nil && now.Sub(c.lastRequest) >= idleAfter {
+		b.circuits.Delete(key)
+		return nil
+	}
+	return c
+}
+
+// Admit says what to do with a request. Only one caller at a time gets Check or Probe.
+func (b *Breaker[K]) Admit(now time.Time, key K) Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.failures >= threshold
+
+	c := b.get(now, key)
+	switch {
+	case c == nil || c.failures < threshold:
+		return Status{State: Closed}
+	case !c.open && !c.checking:
+		c.checking = true
+		return Status{State: Check, Cause: c.cause}
+	case !c.open:
+		return Status{State: Checking, Cause: c.cause}
+	case now.Before(c.nextProbe):
+		return Status{State: Open, Left: c.nextProbe.Sub(now), Cause: c.cause}
+	default:
+		// The probe's result ends this pause, or starts the next.
+		c.nextProbe = now.Add(maxPause)
+		return Status{State: Probe, Cause: c.cause}
+	}
 }
 
-// Admit returns the failure that opened the breaker and the time left, if the request is refused.
-func (b *Breaker) Admit(now time.Time, subject string) (left time.Duration, cause error) {
+// Open ends a check that failed.
+func (b *Breaker[K]) Open(now time.Time, key K) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, retry := b.failed.Get(now, subject)
-	if b.failures < threshold {
-		return 0, nil
+
+	// A success during the check has closed the circuit, and that stands.
+	if c := b.get(now, key); c != nil && c.checking {
+		c.open = true
+		c.pause(now)
 	}
-	next := b.nextProbe
-	if retry {
-		next = b.nextRetry
-	}
-	if now.Before(next) {
-		return next.Sub(now), b.cause
-	}
-	b.pause(now, maxPause, retry)
-	return 0, nil
 }
 
-// Succeeded closes the breaker.
-func (b *Breaker) Succeeded(subject string) {
+// Succeeded closes a circuit, and forgets its failures.
+func (b *Breaker[K]) Succeeded(key K) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.failed.Delete(subject)
-	b.failures = 0
+	b.circuits.Delete(key)
 }
 
-// Failed counts a failure.
-func (b *Breaker) Failed(now time.Time, subject string, err error) {
+// Started counts a request as failed until there is a success. It is for callers that do not wait
+// for one request before they send the next: if the cloud hangs, none would fail in time.
+func (b *Breaker[K]) Started(now time.Time, key K, subject string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, retry := b.failed.Get(now, subject)
-	b.failed.Put(now, subject, struct{}{})
-	if !retry {
-		b.failures++
-		if b.failures == 1 {
-			b.since = now
-		}
-	}
-	if b.failures >= threshold {
-		b.cause = err
-		b.pause(now, min(max(now.Sub(b.since)/2, minPause), maxPause), retry)
-	}
+	b.count(now, key, subject)
 }
 
-func (b *Breaker) pause(now time.Time, length time.Duration, onlyRetries bool) {
-	b.nextRetry = now.Add(length + retryLag)
-	if !onlyRetries {
-		b.nextProbe = now.Add(length)
+// Failed counts a failure. A subject counts once however often it fails, unless it is empty.
+func (b *Breaker[K]) Failed(now time.Time, key K, subject string, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	c := b.count(now, key, subject)
+	c.cause = err
+	c.pause(now)
+}
+
+func (b *Breaker[K]) count(now time.Time, key K, subject string) *circuit {
+	c := b.get(now, key)
+	if c == nil {
+		c = &circuit{failedAt: map[string]time.Time{}, since: now}
 	}
+	b.circuits.Put(now, key, c)
+
+	if _, again := c.failedAt[subject]; !again || subject == "" {
+		c.failures++
+	}
+	c.failedAt[subject] = now
+	c.lastRequest = now
+	return c
+}
+
+// pause lasts half as long as the circuit has been failing.
+func (c *circuit) pause(now time.Time) {
+	c.nextProbe = now.Add(min(max(now.Sub(c.since)/2, minPause), maxPause))
+}
+
+// HasFailed reports whether a subject has failed lately, and nothing has succeeded since.
+func (b *Breaker[K]) HasFailed(now time.Time, key K, subject string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	c := b.get(now, key)
+	return c != nil && now.Sub(c.failedAt[subject]) < forgiveAfter
 }

@@ -16,9 +16,10 @@ type Loop int
 
 // The loops.
 const (
-	Sweep Loop = iota // metadata for every node, every 5 minutes
-	Poll              // the lifecycle loop, every 5 seconds
-	Join              // nodes that are not initialized yet
+	Sweep    Loop = iota // metadata for every node, every 5 minutes
+	Poll                 // the lifecycle loop, every 5 seconds
+	Join                 // nodes that are not initialized yet
+	OnDemand             // load balancer and route code
 )
 
 // demandWindow covers two rounds of each loop.
@@ -26,13 +27,24 @@ var demandWindow = [...]time.Duration{
 	Sweep: 11 * time.Minute,
 	Poll:  10 * time.Second,
 	Join:  10 * time.Second,
+	// These calls have no rounds. Only a burst of them pays for a list.
+	OnDemand: time.Minute,
+}
+
+// maxWait is how long a loop may be held up by a list, where that delays a node.
+var maxWait = map[Loop]time.Duration{
+	Poll: 5 * time.Second,
+	Join: 15 * time.Second,
 }
 
 const (
 	// assumedPages is the length of a list until one has been read.
 	assumedPages = 8
-	// listRetry is how long reads are direct after a list has failed.
-	listRetry = 30 * time.Second
+	// After a list has failed, reads are direct for minRetry. That doubles with each failure.
+	minRetry = 30 * time.Second
+	maxRetry = 4 * time.Minute
+	// durationTTL is how long a slow list keeps the urgent loops from trying another.
+	durationTTL = 10 * time.Minute
 	// joinSpacing is the least time between lists for joining nodes.
 	joinSpacing = 5 * time.Second
 	// missingTTL is longer than the adapter's longest back-off.
@@ -43,19 +55,31 @@ type subjects = ttlmap.Map[string, struct{}]
 
 // Planner is safe for concurrent use. A subject is any text that stands for one server.
 type Planner struct {
+	requestsPerSecond float64 // or 0
+
 	mu         sync.Mutex
 	demand     [len(demandWindow)]*subjects // what each loop asked about lately, cache hits included
 	missing    *subjects                    // what the last direct read did not find
 	nextExpiry time.Time
 
-	pages       int // of the last complete list
+	// pages is the length of the last complete list, or a guess after one that did not end.
+	pages       int
 	listStarted time.Time
-	listFailed  time.Time
+	// duration is the least time that a list took, as of measuredAt.
+	duration   time.Duration
+	measuredAt time.Time
+	// No list is planned before retryAt. retry is the last such wait, or 0 after a complete list.
+	retry   time.Duration
+	retryAt time.Time
 }
 
-// New returns a planner that has seen no demand.
-func New() *Planner {
-	p := &Planner{pages: assumedPages, missing: ttlmap.New[string, struct{}](missingTTL)}
+// New returns a planner that has seen no demand. It takes the limit on the request rate, or 0.
+func New(requestsPerSecond float64) *Planner {
+	p := &Planner{
+		requestsPerSecond: requestsPerSecond,
+		pages:             assumedPages,
+		missing:           ttlmap.New[string, struct{}](missingTTL),
+	}
 	for loop, window := range demandWindow {
 		p.demand[loop] = ttlmap.New[string, struct{}](window)
 	}
@@ -121,6 +145,8 @@ type Plan struct {
 	List bool
 	// Delay is how long to wait before the list is started.
 	Delay time.Duration
+	// MaxWait, if set, is how long to wait for the list. Call ListTookLonger if that is not enough.
+	MaxWait time.Duration
 }
 
 // Plan says how to read a subject. underWay says that a list which would serve it has started.
@@ -130,16 +156,37 @@ func (p *Planner) Plan(now time.Time, loop Loop, subject string, underWay bool) 
 
 	_, missing := p.missing.Get(now, subject)
 	demand := max(p.demand[loop].Counts(now))
-	if missing || demand <= p.breakEven(loop) || now.Sub(p.listFailed) < listRetry {
+	if missing || demand <= p.breakEven(loop) || now.Before(p.retryAt) {
 		return Plan{}
 	}
 
-	plan := Plan{List: true}
+	plan := Plan{List: true, MaxWait: p.maxWait(loop)}
+	if plan.MaxWait > 0 && p.duration >= plan.MaxWait && now.Sub(p.measuredAt) < durationTTL {
+		return Plan{}
+	}
 	if loop == Join && !underWay {
 		// Each joining node needs a list that is newer than itself. The delay lets many share one.
 		plan.Delay = max(joinSpacing-now.Sub(p.listStarted), 0)
 	}
 	return plan
+}
+
+// maxWait allows for the request rate, which would slow the direct reads down even more.
+func (p *Planner) maxWait(loop Loop) time.Duration {
+	wait := maxWait[loop]
+	if wait > 0 && p.requestsPerSecond > 0 {
+		seconds := min(float64(p.pages)/p.requestsPerSecond, durationTTL.Seconds())
+		wait += time.Duration(seconds * float64(time.Second))
+	}
+	return wait
+}
+
+// MaxPages returns the length at which a planned list is given up, in a cluster of this many
+// nodes. A list that is given up wastes its pages, so it stops well short of the direct reads' cost.
+func (p *Planner) MaxPages(nodes int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return max(p.pages+p.pages/4, nodes/2, 2*assumedPages)
 }
 
 // ListStarted notes the start of any list, planned or not.
@@ -149,16 +196,56 @@ func (p *Planner) ListStarted(now time.Time) {
 	p.listStarted = now
 }
 
-// ListCompleted notes the length of a list.
-func (p *Planner) ListCompleted(pages int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.pages = pages
+// Outcome is how a list ended.
+type Outcome int
+
+// The outcomes.
+const (
+	Complete Outcome = iota
+	TooLong          // It reached MaxPages.
+	Canceled         // Nobody waited for it any longer.
+	Throttled
+	Failed
+)
+
+// ListResult describes a list that has ended.
+type ListResult struct {
+	Outcome Outcome
+	// Pages counts those that were read.
+	Pages int
+	// ThrottledUntil is the end of the cloud's last throttle.
+	ThrottledUntil time.Time
 }
 
-// ListFailed makes reads direct for a while.
-func (p *Planner) ListFailed(now time.Time) {
+// ListEnded learns from any list, planned or not.
+func (p *Planner) ListEnded(now time.Time, r ListResult) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.listFailed = now
+
+	switch r.Outcome {
+	case Complete:
+		p.pages = r.Pages
+		p.duration = now.Sub(p.listStarted)
+		p.measuredAt = now
+		p.retry = 0
+		p.retryAt = time.Time{}
+	case TooLong, Throttled:
+		// The end is unknown. With this guess, the next try needs twice the demand.
+		p.pages = max(p.pages, 2*r.Pages)
+	default:
+		p.pages = max(p.pages, r.Pages+1)
+	}
+
+	if r.Outcome == Failed || r.Outcome == Throttled {
+		p.retry = min(max(2*p.retry, minRetry), maxRetry)
+		p.retryAt = now.Add(max(r.ThrottledUntil.Sub(now), 0) + p.retry)
+	}
+}
+
+// ListTookLonger notes that a caller stopped waiting for a list.
+func (p *Planner) ListTookLonger(now time.Time, than time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.duration = than
+	p.measuredAt = now
 }

@@ -1,0 +1,70 @@
+package mapper
+
+import (
+	"iter"
+	"sync/atomic"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/instancekit/instancekit/providerid"
+)
+
+// NodeLister is the part of client-go's Node lister that [Mapper.SetNodeLister] needs.
+type NodeLister interface {
+	List(selector labels.Selector) ([]*v1.Node, error)
+}
+
+// A cluster is the Nodes of the adapter's lister, if it has one. They only guide choices, so a
+// lister that fails is as good as none.
+type cluster struct {
+	ids    *providerid.Codec
+	lister atomic.Pointer[NodeLister]
+}
+
+func (c *cluster) nodes() []*v1.Node {
+	lister := c.lister.Load()
+	if lister == nil {
+		return nil
+	}
+	nodes, _ := (*lister).List(labels.Everything())
+	return nodes
+}
+
+// withOurID yields the Nodes that have a provider ID of ours.
+func (c *cluster) withOurID() iter.Seq2[*v1.Node, providerid.ID] {
+	return func(yield func(*v1.Node, providerid.ID) bool) {
+		for _, node := range c.nodes() {
+			id, err := c.ids.Parse(node.Spec.ProviderID)
+			if err == nil && !yield(node, id) {
+				return
+			}
+		}
+	}
+}
+
+// size counts the Nodes that a list of our servers may serve.
+func (c *cluster) size() int {
+	n := 0
+	for _, node := range c.nodes() {
+		if _, err := c.ids.Parse(node.Spec.ProviderID); err == nil || node.Spec.ProviderID == "" {
+			n++
+		}
+	}
+	return n
+}
+
+// A domain is a set of servers that are likely to fail together.
+type domain struct {
+	scope, region, zone string
+}
+
+// domainOf takes a node that may be nil, and an ID that may be zero.
+func domainOf(node *v1.Node, id providerid.ID) domain {
+	d := domain{scope: id.Scope()}
+	if node != nil {
+		d.region = node.Labels[v1.LabelTopologyRegion]
+		d.zone = node.Labels[v1.LabelTopologyZone]
+	}
+	return d
+}
