@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/instances"
@@ -50,6 +52,9 @@ type Backend struct {
 	pageSize int
 	faults   []*activeFault
 	calls    []Call
+
+	bucket     *rate.Limiter // nil without a quota
+	retryAfter time.Duration
 }
 
 // New returns a cloud with these servers.

@@ -113,3 +113,35 @@ func TestNode(t *testing.T) {
 		t.Errorf("an option had no effect: %v", node)
 	}
 }
+
+func TestFaultSelectsRegion(t *testing.T) {
+	cloud := fake.New(
+		fake.Server{Name: "east-a", Region: "east", Zone: "a"},
+		fake.Server{Name: "east-b", Region: "east", Zone: "b"},
+		fake.Server{Name: "west-a", Region: "west", Zone: "a"},
+	)
+	failure := errors.New("failure")
+
+	end := cloud.Inject(fake.Fault{Region: "east", Err: failure})
+	for name, want := range map[string]error{"east-a": failure, "east-b": failure, "west-a": nil} {
+		_, byID := cloud.LookupByID(t.Context(), fake.IDs.ID(name))
+		_, byName := cloud.LookupByName(t.Context(), mapper.Query{Name: name})
+		if !errors.Is(byID, want) || !errors.Is(byName, want) {
+			t.Errorf("%s: got %v by ID and %v by name, want %v", name, byID, byName, want)
+		}
+	}
+	end()
+
+	cloud.Inject(fake.Fault{Region: "east", Zone: "a", Blind: true})
+	page, _, err := cloud.List(t.Context(), mapper.ListOptions{})
+	if err != nil || len(page) != 2 || page[0].Name != "east-b" || page[1].Name != "west-a" {
+		t.Errorf("got %v, %v, want east-b and west-a", page, err)
+	}
+}
+
+func TestNodeWithSystemUUID(t *testing.T) {
+	const uuid = "11223344-5566-7788-99aa-bbccddeeff00"
+	if got := fake.Node("n", fake.SystemUUID(uuid)).Status.NodeInfo.SystemUUID; got != uuid {
+		t.Errorf("got %q, want %q", got, uuid)
+	}
+}

@@ -17,9 +17,9 @@ import (
 type Fault struct {
 	// Op, if set, selects one kind of call. Otherwise look-ups and lists are selected.
 	Op mapper.Op
-	// ID and Zone, if set, select servers: the calls about them by ID or by their whole
-	// name, and with Blind also their place in other answers.
-	ID, Zone string
+	// ID, Zone and Region, if set, select servers: the calls about them by ID or by their
+	// whole name, and with Blind also their place in other answers.
+	ID, Zone, Region string
 	// Times, if set, ends the fault after that many calls: 1 is once.
 	Times int
 	// For, if set, ends the fault after that long.
@@ -93,6 +93,10 @@ func (b *Backend) serve(ctx context.Context, call Call, read func(hidden func(Se
 	b.mu.Lock()
 	if call.Op != mapper.OpMetadata {
 		b.calls = append(b.calls, call)
+		if err := b.spendQuota(); err != nil {
+			b.mu.Unlock()
+			return err
+		}
 	}
 	faults := b.faultsFor(call)
 	read(func(s Server) bool {
@@ -122,10 +126,13 @@ func (b *Backend) faultsFor(call Call) (faults []*activeFault) {
 
 func (b *Backend) concerns(call Call, f *activeFault) bool {
 	switch {
-	case f.ID == "" && f.Zone == "":
+	case f.ID == "" && f.Zone == "" && f.Region == "":
 		return true
 	case call.Op == mapper.OpLookupByID || call.Op == mapper.OpMetadata:
-		return f.selects(Server{ID: call.Subject, Zone: b.servers[call.Subject].Zone})
+		// A fault can select an ID that has no server.
+		server := b.servers[call.Subject]
+		server.ID = call.Subject
+		return f.selects(server)
 	case f.Blind || call.Op == mapper.OpList:
 		return f.Blind
 	default:
@@ -134,7 +141,9 @@ func (b *Backend) concerns(call Call, f *activeFault) bool {
 }
 
 func (f *activeFault) selects(s Server) bool {
-	return (f.ID == "" || f.ID == s.ID) && (f.Zone == "" || f.Zone == s.Zone)
+	return (f.ID == "" || f.ID == s.ID) &&
+		(f.Zone == "" || f.Zone == s.Zone) &&
+		(f.Region == "" || f.Region == s.Region)
 }
 
 func (f *activeFault) play(ctx context.Context) error {

@@ -70,3 +70,8 @@ func NodeIP(ips string) NodeOption {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cloudproviderapi.AnnotationAlphaProvidedIPAddr, ips)
 	}
 }
+
+// SystemUUID sets the firmware's UUID, as a kubelet reports it.
+func SystemUUID(systemUUID string) NodeOption {
+	return func(node *v1.Node) { node.Status.NodeInfo.SystemUUID = systemUUID }
+}
