@@ -53,6 +53,9 @@ var budget = []budgetCase{
 	{"G2", "API throttles for 10 min", 1000, []measure{{requests: 30}}, outage(fake.Fault{Throttle: 10 * time.Second})},
 	{"G3", "API hangs for 10 min; longest pass", 1000, []measure{{15, 100 * time.Second}}, outage(fake.Fault{Hang: true})},
 	{"H", "a list takes 50 s, 5,000 nodes, 1 h", 50, []measure{{requests: 1150}}, slowList},
+	{"I", "G1 on a backend that has only List", 1000, []measure{{requests: 60}}, listOnlyOutage},
+	{"J", "2,000 nodes, and ForNode once a minute, 1 h", 50, []measure{{requests: 600}}, loadBalancerCalls},
+	{"K", "10 stopped among 10,000 servers; the last page fails, 1 h", 100, []measure{{requests: 2000}}, lastPageFails},
 }
 
 func TestBudget(t *testing.T) {
@@ -257,4 +260,34 @@ func slowList(w *world) []measure {
 	w.cloud.Inject(fake.Fault{Op: mapper.OpList, Latency: 480 * time.Millisecond}) // 100 pages of 500 ms
 	w.startCold()
 	return w.spent(time.Hour)
+}
+
+func listOnlyOutage(w *world) []measure {
+	w.onlyList()
+	return outage(fake.Fault{Err: errAPI})(w)
+}
+
+func loadBalancerCalls(w *world) []measure {
+	names := w.fleet("n", 2000, "", ready)
+	w.startCold()
+
+	// The calls come at half past each minute, so that none ties with a sweep.
+	for _, name := range names[:60] {
+		w.after(30 * time.Second)
+		_, err := w.ccm.Mapper().ForNode(w.Context(), w.Node(name))
+		must(w, err)
+		w.after(30 * time.Second)
+	}
+	return w.spent(0)
+}
+
+func lastPageFails(w *world) []measure {
+	w.list = func(o mapper.ListOptions) ([]fake.Server, string, error) {
+		page, next, err := w.cloud.List(w.Context(), o)
+		if err == nil && next == "" {
+			return nil, "", errAPI
+		}
+		return page, next, err
+	}
+	return steady(0, 10, 9990)(w)
 }

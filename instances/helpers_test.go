@@ -1,7 +1,7 @@
 package instances_test
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -32,10 +32,12 @@ type (
 )
 
 var (
-	ready    = fake.Ready(v1.ConditionTrue)
-	notReady = fake.Ready(v1.ConditionFalse) // still reporting
-	silent   = fake.Ready(v1.ConditionUnknown)
-	errAPI   = errors.New("500 Internal Server Error")
+	ready        = fake.Ready(v1.ConditionTrue)
+	notReady     = fake.Ready(v1.ConditionFalse) // still reporting
+	silent       = fake.Ready(v1.ConditionUnknown)
+	errAPI       = errors.New("500 Internal Server Error")
+	errForbidden = errors.New("403 Forbidden")
+	cached       = instances.Options{MaxStaleness: 30 * time.Second}
 )
 
 // oldNode is old, silent and ours, unless the options say otherwise. Its server has its name as ID.
@@ -79,21 +81,50 @@ type world struct {
 	ccm     *adapter
 
 	// These, if set, stand between the adapter and the cloud.
-	byID func(server fake.Server, err error) (fake.Server, error)
-	list func(mapper.ListOptions) ([]fake.Server, string, error)
+	byID     func(server fake.Server, err error) (fake.Server, error)
+	list     func(mapper.ListOptions) ([]fake.Server, string, error)
+	identify func(fake.Server, *mapper.Identity)
+	// unsupported, if set, says which look-ups the backend lacks.
+	unsupported func(op mapper.Op, subject string) bool
+
+	// One of these, if set, gives the backend that optional interface.
+	replaced replacedFunc
+	power    powerFunc
+
+	// ids, if set, stands in for fake.IDs.
+	ids *providerid.Codec
 }
 
-// everyWay runs a story with the cache on and off, with and without a ServerLister.
+// everyWay is allWays as a named subtest.
 func everyWay(t *testing.T, name string, story func(*world)) {
-	t.Run(name, func(t *testing.T) {
-		for _, staleness := range []time.Duration{0, 30 * time.Second} {
-			for _, lists := range []bool{false, true} {
-				t.Run(fmt.Sprintf("cache=%s,list=%t", staleness, lists), func(t *testing.T) {
-					inWorld(t, instances.Options{MaxStaleness: staleness}, lists, story)
-				})
-			}
+	t.Run(name, func(t *testing.T) { allWays(t, story) })
+}
+
+// withCache runs a story with the cache on, with and without a ServerLister.
+func withCache(t *testing.T, story func(*world)) {
+	for _, lists := range []bool{false, true} {
+		t.Run(fmt.Sprintf("list=%t", lists), func(t *testing.T) { inWorld(t, cached, lists, story) })
+	}
+}
+
+// withList runs a story with a ServerLister, with the cache on and off.
+func withList(t *testing.T, story func(*world)) {
+	for _, staleness := range []time.Duration{0, 30 * time.Second} {
+		t.Run(fmt.Sprintf("cache=%s", staleness), func(t *testing.T) {
+			inWorld(t, instances.Options{MaxStaleness: staleness}, true, story)
+		})
+	}
+}
+
+// allWays runs a story with the cache on and off, with and without a ServerLister.
+func allWays(t *testing.T, story func(*world)) {
+	for _, staleness := range []time.Duration{0, 30 * time.Second} {
+		for _, lists := range []bool{false, true} {
+			t.Run(fmt.Sprintf("cache=%s,list=%t", staleness, lists), func(t *testing.T) {
+				inWorld(t, instances.Options{MaxStaleness: staleness}, lists, story)
+			})
 		}
-	})
+	}
 }
 
 func inWorld(t *testing.T, o instances.Options, lists bool, story func(*world)) {
@@ -105,11 +136,9 @@ func inWorld(t *testing.T, o instances.Options, lists bool, story func(*world)) 
 // build makes the adapter without running the controllers.
 func (w *world) build() {
 	w.Helper()
-	var b backend = tampered{w.cloud, w}
-	if !w.lists {
-		b = struct{ backend }{b}
-	}
-	w.ccm = newAdapter(w, b, w.options)
+	ccm, err := instances.New(w.backend(), cmp.Or(w.ids, fake.IDs), w.options)
+	must(w, err)
+	w.ccm = ccm
 }
 
 // start runs the controllers. With the cache on it first fills it with a list, which
@@ -225,23 +254,4 @@ func mentions(tb testing.TB, text string, words ...string) {
 			tb.Errorf("%q does not mention %q", text, word)
 		}
 	}
-}
-
-type tampered struct {
-	*fake.Backend
-	w *world
-}
-
-func (b tampered) LookupByID(ctx context.Context, id providerid.ID) (fake.Server, error) {
-	if b.w.byID != nil {
-		return b.w.byID(b.Backend.LookupByID(ctx, id))
-	}
-	return b.Backend.LookupByID(ctx, id)
-}
-
-func (b tampered) List(ctx context.Context, o mapper.ListOptions) ([]fake.Server, string, error) {
-	if b.w.list != nil {
-		return b.w.list(o)
-	}
-	return b.Backend.List(ctx, o)
 }
