@@ -3,6 +3,9 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -11,83 +14,186 @@ import (
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/providerid"
 )
 
-// ours has the default options, and the optional interfaces that the schedule asks for.
-func ours(s *schedule, cloud *fake.Backend) (cloudprovider.InstancesV2, error) {
-	var o instances.Options
-	if s.cache {
-		o.MaxStaleness = 30 * time.Second
-	}
-	type unlisted = instances.Backend[fake.Server]
-	var backend unlisted
-	switch {
-	case s.lister && s.checker:
-		backend = struct {
-			*fake.Backend
-			byName
-		}{Backend: cloud}
-	case s.checker:
-		backend = struct {
-			unlisted
-			byName
-		}{unlisted: cloud}
-	case s.lister:
-		backend = cloud
-	default:
-		backend = cloud.WithoutList()
-	}
-	return instances.New(backend, fake.IDs, o)
+// An adapter is a way to build the InstancesV2 for a world's clouds, at each start of the CCM.
+type adapter struct {
+	name  string
+	build func(*world) (cloudprovider.InstancesV2, error)
 }
 
-type byName struct{}
+var (
+	ours  = adapter{name: "ours", build: buildOurs}
+	plain = adapter{name: "plain", build: buildPlain}
+)
 
-func (byName) Replaced(node *v1.Node, server fake.Server) bool { return server.Name != node.Name }
+// buildOurs uses the default options, but for the cache and the matcher.
+func buildOurs(w *world) (cloudprovider.InstancesV2, error) {
+	p := w.parts[0]
+	options := instances.Options{Matchers: []mapper.Matcher{p.matcher}}
+	if w.cache {
+		options.MaxStaleness = 30 * time.Second
+	}
 
-// plainAdapter is what most CCMs have: a request for each call, and one not-found is believed.
-// It does compare names, and skips servers that are ending.
-type plainAdapter struct{ cloud *fake.Backend }
+	options.Hooks.OnDecision = func(_ *v1.Node, d instances.Decision, changed bool) {
+		if changed && w.tracing {
+			w.trace("decision", fmt.Sprintf("%s %s: %s", d.Verdict, d.Reason, d.Message))
+		}
+	}
+	return instances.New(w.clouds[p].backend(), p.codec(), options)
+}
 
-func plain(_ *schedule, cloud *fake.Backend) (cloudprovider.InstancesV2, error) {
-	return plainAdapter{cloud}, nil
+func buildPlain(w *world) (cloudprovider.InstancesV2, error) {
+	return plainAdapter{w.clouds[w.parts[0]]}, nil
+}
+
+const plainDeadline = 30 * time.Second
+
+// plainAdapter is what most CCMs have: it reads the cloud for each call, and believes one not-found.
+// It does compare what it finds with the node, and skips records that are unreadable or ending.
+type plainAdapter struct{ *cloud }
+
+func (p plainAdapter) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, plainDeadline)
+	defer cancel()
+
+	server, err := p.find(ctx, node)
+	if errors.Is(err, cloudprovider.InstanceNotFound) {
+		return false, nil
+	}
+	return server.State != mapper.StateTerminated, err
+}
+
+func (p plainAdapter) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, plainDeadline)
+	defer cancel()
+
+	server, err := p.find(ctx, node)
+	if err != nil {
+		return false, err
+	}
+
+	state := server.State
+	if p.part.hasPowerState {
+		state, err = p.PowerState(ctx, server)
+	}
+	return state == mapper.StateStopped, err
+}
+
+func (p plainAdapter) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	ctx, cancel := context.WithTimeout(ctx, plainDeadline)
+	defer cancel()
+
+	server, err := p.find(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+
+	metadata, err := p.Metadata(ctx, node, server)
+	if err != nil {
+		return nil, err
+	}
+	return &cloudprovider.InstanceMetadata{
+		ProviderID:    p.Identify(server).ID.String(),
+		InstanceType:  metadata.Type,
+		Region:        metadata.Region,
+		Zone:          metadata.Zone,
+		NodeAddresses: metadata.Addresses,
+	}, nil
 }
 
 func (p plainAdapter) find(ctx context.Context, node *v1.Node) (fake.Server, error) {
-	if id, err := fake.IDs.Parse(node.Spec.ProviderID); err == nil {
-		return p.cloud.LookupByID(ctx, id)
+	if node.Spec.ProviderID == "" {
+		return p.match(ctx, node)
 	}
-	servers, err := p.cloud.LookupByName(ctx, mapper.Query{Name: node.Name})
+
+	id, err := p.part.codec().Parse(node.Spec.ProviderID)
 	if err != nil {
 		return fake.Server{}, err
 	}
-	for _, s := range servers {
-		if s.Name == node.Name && !s.State.Ending() {
-			return s, nil
+
+	server, err := p.read(ctx, id)
+	if err == nil && p.Replaced(node, server) {
+		return fake.Server{}, cloudprovider.InstanceNotFound
+	}
+	return server, err
+}
+
+func (p plainAdapter) read(ctx context.Context, id providerid.ID) (fake.Server, error) {
+	if p.part.hasByID {
+		return p.LookupByID(ctx, id)
+	}
+
+	servers, err := p.listAll(ctx)
+	if err != nil {
+		return fake.Server{}, err
+	}
+
+	key := p.part.key(id)
+	return p.first(servers, func(s fake.Server) bool { return s.ID == key })
+}
+
+func (p plainAdapter) match(ctx context.Context, node *v1.Node) (fake.Server, error) {
+	servers, err := p.candidates(ctx, node)
+	if err != nil {
+		return fake.Server{}, err
+	}
+
+	return p.first(servers, func(s fake.Server) bool { return !s.State.Ending() && p.matches(node, s) })
+}
+
+func (p plainAdapter) candidates(ctx context.Context, node *v1.Node) ([]fake.Server, error) {
+	switch {
+	case p.part.matchesByID():
+		server, err := p.read(ctx, p.offeredID(node))
+		return []fake.Server{server}, err
+	case slices.Contains(p.part.readOps(false), mapper.OpList):
+		return p.listAll(ctx)
+	default:
+		return p.LookupByName(ctx, mapper.Query{Name: shortName(node.Name)})
+	}
+}
+
+func (p plainAdapter) offeredID(node *v1.Node) providerid.ID {
+	switch p.part.matcher {
+	case byLabel:
+		return p.part.providerID(node.Labels[idKey])
+	case byAnnotation:
+		id, _ := p.part.codec().Parse(node.Annotations[idKey]) // the kubelet wrote a valid one
+		return id
+	default:
+		return p.part.providerID(shortName(node.Name))
+	}
+}
+
+func (p plainAdapter) matches(node *v1.Node, server fake.Server) bool {
+	switch p.part.matcher {
+	case mapper.ByName, mapper.ByShortName:
+		return shortName(server.Name) == shortName(node.Name)
+	case mapper.BySystemUUID:
+		return server.SystemUUID == node.Status.NodeInfo.SystemUUID
+	case mapper.ByIP:
+		return len(server.Addresses) > 0 && slices.Contains(node.Status.Addresses, server.Addresses[0])
+	default:
+		return true // it was read by its ID
+	}
+}
+
+// first returns the first readable server that is wanted.
+func (p plainAdapter) first(servers []fake.Server, wanted func(fake.Server) bool) (fake.Server, error) {
+	for _, server := range servers {
+		if wanted(server) && p.Identify(server).ID.Err() == nil {
+			return server, nil
 		}
 	}
 	return fake.Server{}, cloudprovider.InstanceNotFound
 }
 
-func (p plainAdapter) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	s, err := p.find(ctx, node)
-	if errors.Is(err, cloudprovider.InstanceNotFound) {
-		return false, nil
-	}
-	return s.State != mapper.StateTerminated, err
+func (p plainAdapter) listAll(ctx context.Context) ([]fake.Server, error) {
+	return mapper.AllPages(func(token string) ([]fake.Server, string, error) {
+		return p.List(ctx, mapper.ListOptions{Token: token})
+	})
 }
 
-func (p plainAdapter) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	s, err := p.find(ctx, node)
-	return s.State == mapper.StateStopped, err
-}
-
-func (p plainAdapter) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	s, err := p.find(ctx, node)
-	if err == nil {
-		_, err = p.cloud.Metadata(ctx, node, s)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &cloudprovider.InstanceMetadata{ProviderID: "fake://" + s.ID, InstanceType: s.Type, Zone: s.Zone}, nil
-}
+func shortName(name string) string { return strings.TrimSuffix(name, dnsSuffix) }

@@ -8,90 +8,117 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/go-logr/logr"
-	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
-
-	"github.com/instancekit/instancekit/fake"
-	"github.com/instancekit/instancekit/fake/fakecluster"
 )
 
 var (
-	schedules = flag.Uint64("schedules", 200, "how many schedules to run")
+	schedules = flag.Uint64("schedules", 100, "how many schedules to run")
 	firstSeed = flag.Uint64("seed", 1, "the first schedule's seed")
+	timeline  = flag.String("timeline", "", "run only the first seed, and print all that happens with: ours or plain")
+	brief     = flag.Bool("brief", false, "leave the schedule out of a failure")
 )
 
-// Once the faults stop, everything settles within these times.
-const (
-	settleLimit  = 15 * time.Minute
-	wipeOutLimit = settleLimit + 30*time.Minute // the blind hold
-)
+// harnessChecks is the most schedules that a test of the simulation itself runs.
+const harnessChecks = 20
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	switch *timeline {
+	case "":
+	case ours.name, plain.name:
+		*schedules = 1
+	default:
+		fmt.Fprintf(os.Stderr, "-timeline %s names no adapter; use ours or plain\n", *timeline)
+		os.Exit(2)
+	}
+
 	klog.SetLogger(logr.Discard())
 	os.Exit(m.Run())
 }
 
-// A tally counts schedules.
-type tally struct {
-	deletedLive, misbound, unsettled int
-	liveNodesDeleted                 int
-	slowest, slowestWipeOut          time.Duration
-}
+func TestNoScheduleBreaksTheAdapter(t *testing.T) {
+	c := &comparison{adapter: ours, report: reportAll}
+	c.run(t, *schedules)
 
-func (n *tally) add(s *schedule, o outcome) {
-	n.deletedLive, n.misbound, n.unsettled = n.deletedLive+min(len(o.deletedLive), 1), n.misbound+min(len(o.misbound), 1), n.unsettled+min(len(o.unsettled), 1)
-	if n.liveNodesDeleted += len(o.deletedLive); s.wipedOut {
-		n.slowestWipeOut = max(n.slowestWipeOut, o.settled.Round(time.Second))
-	} else {
-		n.slowest = max(n.slowest, o.settled.Round(time.Second))
+	// This also shows that the model can see a wrong deletion.
+	if n := c.baseline; n.schedules >= harnessChecks && n.wrongDeletion < n.schedules/4 {
+		t.Errorf("only %d schedules made the plain adapter delete a live Node: they are too gentle", n.wrongDeletion)
 	}
 }
 
-// simulate runs every schedule, and calls judge on each outcome.
-func simulate(t *testing.T, newAdapter func(*schedule, *fake.Backend) (cloudprovider.InstancesV2, error), judge func(*testing.T, uint64, *schedule, outcome)) (n tally) {
+func TestGentleSchedulesBreakNothing(t *testing.T) {
+	c := &comparison{adapter: ours, gentle: true, report: reportAll}
+	c.run(t, min(*schedules, harnessChecks))
+}
+
+func TestThePlainAdapterKeepsUpWithItself(t *testing.T) {
+	c := &comparison{adapter: plain, report: reportBreaches}
+	c.run(t, min(*schedules, harnessChecks))
+}
+
+// A comparison runs each schedule with the plain adapter, and then with the one under test.
+type comparison struct {
+	adapter adapter
+	gentle  bool
+	// report returns what fails the test.
+	report func(*outcome, []breach) []string
+
+	mu               sync.Mutex
+	baseline, tested tally
+}
+
+func reportAll(o *outcome, found []breach) []string {
+	return slices.Concat(o.wrongDeletions, o.wrongBindings, o.unsettled, reportBreaches(o, found))
+}
+
+func reportBreaches(_ *outcome, found []breach) []string {
+	var lines []string
+	for _, b := range found {
+		lines = append(lines, b.text)
+	}
+	return lines
+}
+
+func (c *comparison) run(t *testing.T, count uint64) {
 	const lanes = 4
-	var mu sync.Mutex
 	t.Run("lanes", func(t *testing.T) {
 		for lane := range uint64(lanes) {
 			t.Run(fmt.Sprint(lane), func(t *testing.T) {
 				t.Parallel()
-				for seed := *firstSeed + lane; seed < *firstSeed+*schedules; seed += lanes {
-					s, limit := draw(seed), settleLimit
-					if s.wipedOut {
-						limit = wipeOutLimit
-					}
-					var o outcome
-					fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, c *fakecluster.Cluster) {
-						o = (&world{t: t, schedule: s, cloud: fake.New(), cluster: c, newAdapter: newAdapter}).run(limit)
-					})
-					judge(t, seed, s, o)
-					mu.Lock()
-					n.add(s, o)
-					mu.Unlock()
+				for i := lane; i < count; i += lanes {
+					c.runSeed(t, *firstSeed+i)
 				}
 			})
 		}
 	})
-	t.Logf("Of %d schedules, %d deleted a live Node (%d Nodes in all), %d bound one wrongly and %d did not settle. The slowest took %s, and %s if a zone was removed.",
-		*schedules, n.deletedLive, n.liveNodesDeleted, n.misbound, n.unsettled, n.slowest, n.slowestWipeOut)
-	return n
+
+	t.Logf("The baseline (plain), %s", &c.baseline)
+	t.Logf("Under test (%s), %s", c.adapter.name, &c.tested)
 }
 
-func TestNoScheduleBreaksTheAdapter(t *testing.T) {
-	simulate(t, ours, func(t *testing.T, seed uint64, s *schedule, o outcome) {
-		if wrong := slices.Concat(o.deletedLive, o.misbound, o.unsettled); wrong != nil {
-			// Witnesses are picked at random, so a rare failure needs several tries.
-			t.Errorf("seed %d (repeat it with -count 20 -args -seed %[1]d -schedules 1):\n%s\n%s", seed, strings.Join(wrong, "\n"), s)
-		}
-	})
-}
+func (c *comparison) runSeed(t *testing.T, seed uint64) {
+	baseline := run(t, draw(seed, c.gentle), plain, nil)
+	s := draw(seed, c.gentle)
+	tested := run(t, s, c.adapter, baseline)
+	found := breaches(tested, baseline)
 
-// This also shows that the model can see a violation.
-func TestAPlainAdapterDeletesLiveNodes(t *testing.T) {
-	if n := simulate(t, plain, func(*testing.T, uint64, *schedule, outcome) {}); n.deletedLive < int(*schedules/4) {
-		t.Errorf("only %d schedules made it delete a live node: they have become too gentle", n.deletedLive)
+	c.mu.Lock()
+	c.baseline.add(s, baseline, nil)
+	c.tested.add(s, tested, found)
+	c.mu.Unlock()
+
+	wrong := c.report(tested, found)
+	if len(wrong) == 0 {
+		return
 	}
+	if !*brief {
+		wrong = append(wrong, s.String())
+	}
+
+	// Witnesses are picked at random and goroutines race, so a rare failure needs several tries.
+	test, _, _ := strings.Cut(t.Name(), "/")
+	t.Errorf("seed %d (see it with -run %s -args -seed %[1]d -timeline %[3]s):\n%s",
+		seed, test, c.adapter.name, strings.Join(wrong, "\n"))
 }
