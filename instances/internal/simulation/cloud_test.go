@@ -35,9 +35,18 @@ func newCloud(p *part, m *meter) *cloud {
 	c.inject(fake.Fault{Latency: p.latency})
 
 	for i := range p.strangers {
-		c.Add(fake.Server{ID: fmt.Sprint("other-", i)})
+		c.addStranger(fmt.Sprint("other-", i))
 	}
 	return c
+}
+
+// addStranger adds a server that is not in the cluster. It has a value for every matcher to compare.
+func (c *cloud) addStranger(name string) {
+	c.Add(fake.Server{
+		Name:       name,
+		SystemUUID: "0fffffff-1234-4abc-8def-0123456789ab",
+		Addresses:  []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.1.0.1"}},
+	})
 }
 
 func (c *cloud) inject(f fake.Fault) {

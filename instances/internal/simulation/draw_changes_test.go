@@ -156,10 +156,15 @@ func (d *drawer) stop() {
 		return
 	}
 
-	d.add(0, "stop "+m.String(), func(w *world) { w.power(m, mapper.StateStopped) })
+	d.stopForGood(m)
 	if !d.oneIn(3) {
 		d.add(d.upTo(longFault), "start "+m.String(), func(w *world) { w.power(m, mapper.StateRunning) })
 	}
+}
+
+// stopForGood stops a machine, unless a later event starts it.
+func (d *drawer) stopForGood(m *machine) {
+	d.add(0, "stop "+m.String(), func(w *world) { w.power(m, mapper.StateStopped) })
 }
 
 func (d *drawer) partition() {

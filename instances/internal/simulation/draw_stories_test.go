@@ -32,7 +32,33 @@ func (d *drawer) openingStories() {
 		if d.rarely(story.oneIn) {
 			d.now = d.upTo(lastDraw * 2 / 3)
 			story.draw()
+			d.healthyDuties()
 		}
+	}
+
+	for _, p := range d.parts {
+		if p.strangers > 0 && d.oneIn(2) {
+			d.now = d.upTo(lastDraw * 2 / 3)
+			d.stopSeveral(p)
+			d.healthyDuties()
+		}
+	}
+}
+
+// healthyDuties gives the CCM one duty of each kind soon after a story has begun.
+func (d *drawer) healthyDuties() {
+	d.now += d.upTo(3 * time.Minute)
+
+	d.createAndBoot(d.newMachine(pick(d, d.zones...)), time.Second)
+	d.remove(d.oldMachine(pick(d, d.zones...)), 0)
+	d.stopForGood(d.oldMachine(pick(d, d.zones...)))
+}
+
+// stopSeveral leaves enough nodes to be polled that a list looks worth trying.
+func (d *drawer) stopSeveral(p *part) {
+	zones := slices.DeleteFunc(slices.Clone(d.zones), func(zone domain) bool { return zone.part != p })
+	for range 3 + d.IntN(8) {
+		d.stopForGood(d.oldMachine(pick(d, zones...)))
 	}
 }
 
@@ -115,7 +141,7 @@ func (d *drawer) unreadableStranger() {
 	const id = "other-unreadable"
 	p := pick(d, d.parts...)
 
-	d.add(0, "create "+id, func(w *world) { w.clouds[p].Add(fake.Server{ID: id}) })
+	d.add(0, "create "+id, func(w *world) { w.clouds[p].addStranger(id) })
 	d.damage(p, id, pick(d, noID, noIDOrName), forever)
 }
 

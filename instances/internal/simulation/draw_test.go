@@ -153,7 +153,7 @@ func (d *drawer) sizeAccount(p *part) {
 	// Where each direct read is a list, no adapter could keep up with a long one.
 	if p.hasList && !p.needsList() && d.rarely(4) {
 		p.pageSize = 2
-		p.strangers = d.IntN(400)
+		p.strangers = pick(d, 40, 150, 400)
 	}
 
 	if d.rarely(5) || p.strangers > 0 && d.oneIn(2) {

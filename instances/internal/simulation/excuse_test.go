@@ -89,8 +89,23 @@ func (w *world) impossible(r *record, kind dutyKind) bool {
 		return false
 	}
 
-	// Silent witnesses only delay a deletion. One whose read fails can hold it for good.
-	return slices.ContainsFunc(w.witnesses(r), func(other *record) bool { return w.troubled(other, deleteNode, end) })
+	// Silent witnesses only delay a deletion. It can be held for good by one whose read fails, or if
+	// no reporting node elsewhere is visible either.
+	if slices.ContainsFunc(w.witnesses(r), func(other *record) bool { return w.troubled(other, deleteNode, end) }) {
+		return true
+	}
+	reporting := w.reportingNodes(r.owner.part)
+	return len(reporting) > 0 && !slices.ContainsFunc(reporting, func(other *record) bool { return w.visible(other, end) })
+}
+
+func (w *world) reportingNodes(p *part) []*record {
+	var reporting []*record
+	for _, r := range w.records {
+		if r.owner.part == p && !silent(r.Node) {
+			reporting = append(reporting, r)
+		}
+	}
+	return reporting
 }
 
 // reviewCalls notes which nodes have reason to back off, and which the adapter saw contradicted.
@@ -113,6 +128,12 @@ func (w *world) reviewCalls() {
 				r.failedAt[kind] = c.end
 			}
 		}
+
+		// A stopped server is no match for a kubelet that reports.
+		if r.Spec.ProviderID == "" && r.owner.state == mapper.StateStopped && !silent(r.Node) {
+			r.failedAt[initializeNode] = c.end
+		}
+
 		if !silent(r.Node) && w.denied(r, c.end) {
 			r.contradicted = true
 		}
@@ -216,9 +237,8 @@ func (w *world) witnessesAllow(r *record, at time.Duration) bool {
 	if !hasTaint(r.Node, autoscalerTaint) && !hasTaint(r.Node, karpenterTaint) {
 		return false
 	}
-	for _, other := range w.records {
-		matters := !silent(other.Node) && other.owner.part == r.owner.part
-		if matters && !w.visible(other, at) {
+	for _, other := range w.reportingNodes(r.owner.part) {
+		if !w.visible(other, at) {
 			return false
 		}
 	}

@@ -62,10 +62,14 @@ func (o *outcome) waitFor(other *duty) time.Duration {
 // other one. The lifecycle loop starts each pass anywhere, so a node can be first in one pass and last
 // in the next. Where calls are quick, this is next to nothing.
 func (o *outcome) unluckyWait(d *duty) time.Duration {
+	// If this run had settled by then, its last calls stand for those that it would have made.
+	during := d.wait
+	during.from = min(during.from, o.length-d.wait.length())
+
 	if d.kind == initializeNode {
-		return o.pass(joinCall, d.wait)
+		return o.pass(joinCall, during)
 	}
-	return 2 * (o.pass(existsCall, d.wait) + o.pass(shutdownCall, d.wait))
+	return 2 * (o.pass(existsCall, during) + o.pass(shutdownCall, during))
 }
 
 // pass adds up the slowest such call about each node in that time.

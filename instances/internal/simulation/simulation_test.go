@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -35,6 +36,10 @@ func TestMain(m *testing.M) {
 	}
 
 	klog.SetLogger(logr.Discard())
+
+	// The runs make much garbage and keep little, so collecting less often saves time.
+	debug.SetGCPercent(400)
+
 	os.Exit(m.Run())
 }
 

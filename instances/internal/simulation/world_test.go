@@ -23,8 +23,8 @@ const settleLimit = 15 * time.Minute
 // An outcome is what one run showed.
 type outcome struct {
 	wrongDeletions, wrongBindings, unsettled []string
-	// settledIn is the time from the calm to the end of the run.
-	settledIn time.Duration
+	// length is the time to the end of the run, and settledIn the part of it after the calm.
+	length, settledIn time.Duration
 
 	duties []*duty
 	calls  []call
@@ -148,7 +148,7 @@ func (w *world) play() {
 		if tick < w.calm {
 			continue
 		}
-		w.settledIn = tick - w.calm
+		w.length, w.settledIn = tick, tick-w.calm
 		w.unsettled = w.leftToDo()
 		if len(w.unsettled) == 0 || w.settledIn >= w.timeToSettle() {
 			return
