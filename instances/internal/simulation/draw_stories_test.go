@@ -100,7 +100,7 @@ func (d *drawer) breakForGood(where domain, f fake.Fault) {
 	}
 
 	// Each hanging node can add a deadline to each pass of the serial lifecycle loop.
-	d.extraTime = max(d.extraTime, 30*time.Minute)
+	d.extraTime = slowPasses
 	d.inject("hangs", where, f)
 }
 
@@ -193,7 +193,7 @@ func (d *drawer) wipeOut() {
 func (d *drawer) contradiction() {
 	zone := pick(d, d.zones...)
 	hangs := slices.ContainsFunc(d.faults, func(f fault) bool { return f.Hang && f.For == forever })
-	if hangs || d.neverInitialized || d.joinCost > 0 || zone.part.latency > 50*time.Millisecond {
+	if hangs || d.neverInitialized || d.joinCost > 0 || zone.part.latency > quickAPI {
 		return
 	}
 

@@ -21,6 +21,11 @@ const (
 
 	// Exclusion: a denial of one silent server for over a minute. Three misses take longer than this.
 	briefLie = 55 * time.Second
+
+	// quickAPI is the most latency of an API that is not slow.
+	quickAPI = 50 * time.Millisecond
+	// slowPasses is the extra time to settle when many calls of the serial lifecycle loop are slow.
+	slowPasses = 30 * time.Minute
 )
 
 type drawer struct {
@@ -126,7 +131,8 @@ func (d *drawer) newPart() *part {
 
 	p.matcher = mapper.ByName
 	if d.oneIn(2) {
-		p.matcher = pick(d, mapper.ByShortName, mapper.ByNameAsID, mapper.BySystemUUID, mapper.ByIP, byLabel, byAnnotation)
+		p.matcher = pick(d,
+			mapper.ByShortName, mapper.ByNameAsID, mapper.BySystemUUID, mapper.ByIP, byLabel, byAnnotation)
 	}
 	p.longNames = p.matcher == mapper.ByShortName && d.oneIn(2) || p.matcher == mapper.ByNameAsID && d.rarely(2)
 
@@ -147,7 +153,18 @@ func (d *drawer) newPart() *part {
 }
 
 func (d *drawer) sizeAccount(p *part) {
-	p.latency = d.upTo(pick(d, 50*time.Millisecond, 50*time.Millisecond, 2*time.Second))
+	p.latency = d.upTo(pick(d, quickAPI, quickAPI, 2*time.Second))
+
+	// Without the cache, a slow API is a fault: each pass of the lifecycle loop can take minutes, and a
+	// deletion needs three.
+	if p.latency > quickAPI && !d.cache {
+		if d.gentle {
+			p.latency = quickAPI
+		} else {
+			d.extraTime = slowPasses
+		}
+	}
+
 	p.pageSize = pick(d, 100, 100, 20)
 
 	// Where each direct read is a list, no adapter could keep up with a long one.

@@ -91,11 +91,16 @@ func (w *world) impossible(r *record, kind dutyKind) bool {
 
 	// Silent witnesses only delay a deletion. It can be held for good by one whose read fails, or if
 	// no reporting node elsewhere is visible either.
-	if slices.ContainsFunc(w.witnesses(r), func(other *record) bool { return w.troubled(other, deleteNode, end) }) {
-		return true
-	}
 	reporting := w.reportingNodes(r.owner.part)
-	return len(reporting) > 0 && !slices.ContainsFunc(reporting, func(other *record) bool { return w.visible(other, end) })
+	return w.anyTroubled(w.witnesses(r), end) || len(reporting) > 0 && !w.anyVisible(reporting, end)
+}
+
+func (w *world) anyTroubled(witnesses []*record, at time.Duration) bool {
+	return slices.ContainsFunc(witnesses, func(r *record) bool { return w.troubled(r, deleteNode, at) })
+}
+
+func (w *world) anyVisible(witnesses []*record, at time.Duration) bool {
+	return slices.ContainsFunc(witnesses, func(r *record) bool { return w.visible(r, at) })
 }
 
 func (w *world) reportingNodes(p *part) []*record {
@@ -228,7 +233,7 @@ func (w *world) visible(r *record, at time.Duration) bool {
 // witnessesAllow reports whether the witness rule is met.
 func (w *world) witnessesAllow(r *record, at time.Duration) bool {
 	witnesses := w.witnesses(r)
-	if slices.ContainsFunc(witnesses, func(other *record) bool { return w.visible(other, at) }) {
+	if w.anyVisible(witnesses, at) {
 		return true
 	}
 
@@ -242,5 +247,5 @@ func (w *world) witnessesAllow(r *record, at time.Duration) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(witnesses, func(other *record) bool { return w.troubled(other, deleteNode, at) })
+	return !w.anyTroubled(witnesses, at)
 }

@@ -37,7 +37,7 @@ func breaches(o, baseline *outcome) []breach {
 	}
 
 	if len(o.selfInflicted) > 0 {
-		text := fmt.Sprintf("breach: lists used up the quota %d times, first at %s; the plain adapter was not throttled",
+		text := fmt.Sprintf("breach: lists used up the quota %d times, first at %s; plain was not throttled",
 			len(o.selfInflicted), o.selfInflicted[0])
 		found = append(found, breach{kind: "throttle", text: text})
 	}
@@ -48,7 +48,8 @@ func breaches(o, baseline *outcome) []breach {
 func (o *outcome) waitFor(other *duty) time.Duration {
 	var longest time.Duration
 	for _, d := range o.duties {
-		if d.kind == other.kind && d.machine.serial == other.machine.serial && d.from <= other.to && other.from <= d.to {
+		same := d.kind == other.kind && d.machine.serial == other.machine.serial
+		if same && d.from <= other.to && other.from <= d.to {
 			longest = max(longest, d.wait.length())
 		}
 	}

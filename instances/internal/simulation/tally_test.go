@@ -74,7 +74,8 @@ func (n *tally) String() string {
 	fmt.Fprintf(&text, "of %d schedules:\n", n.schedules)
 	fmt.Fprintf(&text, "  %d deleted a live Node (%d Nodes in all)\n", n.wrongDeletion, n.liveNodesDeleted)
 	fmt.Fprintf(&text, "  %d bound a Node wrongly\n", n.wrongBinding)
-	fmt.Fprintf(&text, "  %d did not settle; the others took up to %s\n", n.unsettled, n.slowestToSettle.Round(time.Second))
+	fmt.Fprintf(&text, "  %d did not settle; the others took up to %s\n",
+		n.unsettled, n.slowestToSettle.Round(time.Second))
 	fmt.Fprintf(&text, "  %d breached isolation (%d of them without the cache); by kind: %v\n",
 		n.breached, n.breachedWithoutCache, n.breachedBy)
 	fmt.Fprintf(&text, "  %d requests\n", n.requests)
