@@ -91,8 +91,8 @@ func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper
 	if i.options.MaxStaleness > 0 {
 		// The sweep and the lifecycle loop go through the nodes in the same order. Once one catches
 		// up with the other they would both pay for each failing node, so the second waits here.
-		if !in.onlyCached && in.state.acquire(ctx) {
-			defer in.state.release()
+		if !in.onlyCached && i.tracker.acquire(ctx, in.state) {
+			defer i.tracker.release(in.state)
 		}
 		if last, ok := i.tracker.backingOff(in.state, in.node); ok {
 			return last, mapper.Server[S]{}

@@ -168,7 +168,6 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 		case canSee:
 			e.blindSince = time.Time{}
 		case witnessFailed:
-			e.misses = 0
 			return hold(ReasonNoWitness, whyNoWitness(o.witnesses)), e
 		case blind:
 			e.misses = 0

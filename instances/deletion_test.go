@@ -190,9 +190,10 @@ func TestWitnessRule(t *testing.T) {
 		w.sync(w.watch())
 		w.steps(w.Node("a0"), blind, blind, blind, blind)
 	})
-	everyWay(t, "foreign, excluded and unbound nodes are no witnesses", func(w *world) {
+	everyWay(t, "foreign, excluded and unclaimed nodes are no witnesses", func(w *world) {
 		w.options.ExcludeSelector = "edge"
-		w.add(oldNode("n"), oldNode("a", ready, fake.ProviderID("other://a")), oldNode("b", ready, fake.Label("edge", "")), newNode("c"))
+		w.add(oldNode("n"), oldNode("a", ready, fake.ProviderID("other://a")), oldNode("b", ready, fake.Label("edge", "")))
+		w.add(oldNode("c", ready, fake.ProviderID("")))
 		w.sync(w.watch())
 		w.steps(w.Node("n"), confirming, confirming, notFound)
 	})

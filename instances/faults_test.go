@@ -424,6 +424,8 @@ func TestIDs(t *testing.T) {
 		w.after(10 * time.Minute)
 		w.uninitialized("n")
 		must(w, w.UpdateStatus("n", silent))
+		w.after(30 * time.Minute) // Its kubelet has contradicted the cloud.
+		w.uninitialized("n")
 		w.after(70 * time.Second)
 		w.deleted("n")
 	})

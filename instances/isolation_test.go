@@ -94,8 +94,9 @@ func TestAFailingRegionIsSparedAndRecovers(t *testing.T) {
 				sent++
 			}
 		}
-		if sent == 0 || sent > len(failing) {
-			w.Errorf("the failing region got %d requests in 10 minutes, want 1 to %d", sent, len(failing))
+		// Without a list, only a node's own read shows that it fails. It gets one every 5 minutes.
+		if most := 2*len(failing) + 30; sent == 0 || sent > most {
+			w.Errorf("the failing region got %d requests in 10 minutes, want 1 to %d", sent, most)
 		}
 
 		end()

@@ -35,8 +35,6 @@ type tracker struct {
 
 // A nodeState is what we remember of one Node.
 type nodeState struct {
-	// busy holds a token while the node is being looked up.
-	busy      chan struct{}
 	polls     [askMetadata]pollSlot // by question
 	addresses nodeaddr.History
 
@@ -49,6 +47,10 @@ type nodeState struct {
 	askedAt          time.Time
 	// removed says that the state is not in the tracker, so nothing that is recorded in it counts.
 	removed bool
+
+	// busy is set while the node is being looked up. The first question to wait for that makes idle.
+	busy bool
+	idle chan struct{}
 
 	evidence evidence
 	backoff  *backoff // nil while the server is found
@@ -65,25 +67,8 @@ func newTracker(rules Deletion, readsPower bool, held *heldGauge) *tracker {
 }
 
 func newNodeState(node *v1.Node) *nodeState {
-	return &nodeState{busy: make(chan struct{}, 1), node: node, reporting: mapper.Reporting(node)}
+	return &nodeState{node: node, reporting: mapper.Reporting(node)}
 }
-
-// acquire waits for a look-up of the node that is under way. It returns false if ctx ends first.
-func (s *nodeState) acquire(ctx context.Context) bool {
-	select {
-	case s.busy <- struct{}{}:
-		return true // This is the usual case, and much faster than the select below.
-	default:
-	}
-	select {
-	case s.busy <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func (s *nodeState) release() { <-s.busy }
 
 func (s *nodeState) isAbout(node *v1.Node) bool {
 	return s.node.UID == node.UID && s.node.Spec.ProviderID == node.Spec.ProviderID
@@ -139,6 +124,47 @@ func (t *tracker) store(node *v1.Node, now time.Time) *nodeState {
 	s.ready = ready
 	_, s.evidence = t.rules.judge(s.evidence, observation{node: node, current: node, end: now})
 	return s
+}
+
+// acquire waits for a look-up of the node that is under way. It returns false if ctx ends first.
+func (t *tracker) acquire(ctx context.Context, s *nodeState) bool {
+	for {
+		idle := t.tryAcquire(s)
+		if idle == nil {
+			return true
+		}
+		select {
+		case <-idle:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// tryAcquire returns nil on success, and else the channel to wait for.
+func (t *tracker) tryAcquire(s *nodeState) <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	if !s.busy {
+		s.busy = true
+		return nil
+	}
+	if s.idle == nil {
+		s.idle = make(chan struct{})
+	}
+	return s.idle
+}
+
+func (t *tracker) release(s *nodeState) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	s.busy = false
+	if s.idle != nil {
+		close(s.idle)
+		s.idle = nil
+	}
 }
 
 // backingOff returns the last decision, if it is too soon to ask the cloud again.

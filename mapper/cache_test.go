@@ -239,18 +239,29 @@ func TestPauses(t *testing.T) {
 			expect(t, m, "1", "1")
 		})
 	}
-	virtually(t, "three failing servers pause all requests, and one success ends that", func(t *testing.T) {
-		cloud := numbered(6)
-		cloud.Inject(fake.Fault{Err: errAPI, Times: 4})
-		m := newMapper(t, cloud.WithoutList(), cached)
-		for _, id := range []string{"0", "0", "1", "2"} {
-			expect(t, m, id, "error")
+	virtually(t, "eight failing servers and a failing canary pause requests until one succeeds", func(t *testing.T) {
+		cloud := numbered(12)
+		cloud.Inject(fake.Fault{Err: errAPI, Times: 9})
+		m := newMapper(t, cloud, cached)
+		for i := range 8 {
+			expect(t, m, fmt.Sprint(i), "error")
 		}
-		expect(t, m, "3", "paused")
+		expect(t, m, "0", "paused")
+		spent(t, cloud, 8+1)
 		time.Sleep(time.Second)
-		for _, id := range []string{"3", "0", "4"} {
+		for _, id := range []string{"0", "1", "10"} {
 			expect(t, m, id, id)
 		}
+	})
+	virtually(t, "a canary that works keeps requests going", func(t *testing.T) {
+		cloud := numbered(40)
+		m := newMapper(t, cloud.WithoutList(), cached)
+		expect(t, m, "0", "0")
+		for i := 1; i < 39; i++ {
+			cloud.Inject(fake.Fault{ID: fmt.Sprint(i), Err: errAPI})
+			expect(t, m, fmt.Sprint(i), "error")
+		}
+		expect(t, m, "39", "39")
 	})
 	virtually(t, "servers that always fail do not starve the rest", func(t *testing.T) {
 		cloud := numbered(100)

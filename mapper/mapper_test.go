@@ -242,7 +242,8 @@ func TestBrokenSourcesNeverProveAbsence(t *testing.T) {
 
 func TestOneServerTwiceIsOneMatch(t *testing.T) {
 	source := pointers{func() (*fake.Server, error) { return &fake.Server{ID: "1", Name: "n"}, nil }, func(s string) providerid.ID { return fake.IDs.ID(s) }}
-	m, _ := mapper.New(source, fake.IDs, mapper.Options{})
+	withoutChecker := struct{ mapper.Source[*fake.Server] }{source}
+	m, _ := mapper.New(withoutChecker, fake.IDs, mapper.Options{})
 	if s, err := m.ForNode(t.Context(), fake.Node("n")); err != nil || s.ID.Value() != "1" {
 		t.Errorf("got %v, %v", s, err)
 	}

@@ -45,7 +45,10 @@ func TestApply(t *testing.T) {
 		has, provided, server, want, err string
 	}{
 		"a new node takes the server's order": {server: "Hostname=n 10.0.0.2 ExternalIP=192.0.2.1 10.0.0.1", want: "Hostname=n 10.0.0.2 ExternalIP=192.0.2.1 10.0.0.1"},
-		"known IPs come first":                {has: "10.0.0.9 10.0.0.1 2001:DB8::1", server: "10.0.0.3 Hostname=n 2001:db8::1 10.0.0.1", want: "10.0.0.1 Hostname=n 2001:db8::1 10.0.0.3"},
+		"known IPs come first":                {has: "10.0.0.1 2001:DB8::1", server: "10.0.0.3 Hostname=n 2001:db8::1 10.0.0.1", want: "10.0.0.1 Hostname=n 2001:db8::1 10.0.0.3"},
+		"a replacement takes the place":       {has: "10.0.0.9 10.0.0.1", server: "10.0.0.1 10.0.0.3", want: "10.0.0.3 10.0.0.1"},
+		"the closest one does":                {has: "10.0.0.9 172.16.0.1", server: "192.0.2.1 172.16.0.1 10.0.0.3", want: "10.0.0.3 172.16.0.1 192.0.2.1"},
+		"of the same type":                    {has: "10.0.0.9 10.0.0.1", server: "ExternalIP=10.0.0.3 10.0.0.1", want: "10.0.0.1 ExternalIP=10.0.0.3"},
 		"junk goes":                           {server: "InternalIP= 127.0.0.1 ::1 169.254.0.1 fe80::1%eth0 0.0.0.0 :: 10.0.0.1 ::ffff:10.0.0.1 Hostname=n Hostname=n", want: "10.0.0.1 Hostname=n"},
 		"one IP can have two types":           {server: "192.0.2.1 ExternalIP=192.0.2.1", want: "192.0.2.1 ExternalIP=192.0.2.1"},
 		"names alone are nothing":             {has: "10.0.0.1", server: "Hostname=n 127.0.0.1"},
