@@ -28,20 +28,38 @@ type answer struct {
 	metadata *cloudprovider.InstanceMetadata
 }
 
-var nilNodeDecision = Decision{
-	Verdict: Unknown,
-	Reason:  ReasonLookupFailed,
-	Message: "the node is nil; pass the Node to look up",
+// An answerer is an adapter, or what a Combined has for the nodes that no one part owns.
+type answerer interface {
+	answer(context.Context, inquiry) answer
 }
 
 // An inquiry is one question about one node.
 type inquiry struct {
 	node     *v1.Node
 	question question
-	state    *nodeState
 	start    time.Time
 	// onlyCached asks for the zero answer in place of any wait.
 	onlyCached bool
+
+	answerer answerer
+	part     string // the answerer's name in a Combined
+	tracker  *tracker
+	state    *nodeState // in tracker; nil if node is
+}
+
+func newInquiry(a answerer, t *tracker, node *v1.Node, q question) inquiry {
+	in := inquiry{node: node, question: q, start: time.Now(), answerer: a, tracker: t}
+	if node != nil {
+		in.state = t.get(node, in.start)
+	}
+	return in
+}
+
+// of returns the same question, to be recorded in another part's tracker.
+func (in inquiry) of(t *tracker) inquiry {
+	in.tracker = t
+	in.state = t.get(in.node, in.start)
+	return in
 }
 
 func (in inquiry) purpose() mapper.Purpose {
@@ -56,29 +74,22 @@ func (in inquiry) purpose() mapper.Purpose {
 }
 
 // ask waits for the answer, however long the cloud takes.
-func (i *Instances[S]) ask(ctx context.Context, node *v1.Node, q question) answer {
-	if node == nil {
-		return answer{Decision: nilNodeDecision}
+func ask(ctx context.Context, in inquiry) answer {
+	if in.node == nil {
+		const message = "the node is nil; pass the Node to look up"
+		return answer{Decision: Decision{Verdict: Unknown, Reason: ReasonLookupFailed, Message: message}}
 	}
-	start := time.Now()
-	return i.answer(ctx, inquiry{node: node, question: q, state: i.tracker.get(node, start), start: start})
+	return in.answerer.answer(ctx, in)
 }
 
 func (i *Instances[S]) answer(ctx context.Context, in inquiry) answer {
 	d, server := i.decide(ctx, in)
-	a := answer{Decision: d}
-	switch {
-	case d.Verdict == "":
-		return a
-	case in.question == askMetadata && d.found():
-		a = i.withMetadata(ctx, in, server, d)
-	case in.question == askShutdown && d.Verdict == Present && i.power != nil:
-		a.Decision = i.withPowerState(ctx, in.node, server, d)
+	if d.Verdict == "" {
+		return answer{}
 	}
-
-	// The cancellation of a question is no news about its node.
-	isNews := ctx.Err() == nil && i.tracker.isNews(in, a.Decision)
-	i.reporter.decision(ctx, in.node, a.Decision, isNews)
+	a := i.complete(ctx, in, server, d)
+	a.Part = in.part
+	i.reporter.decision(ctx, in, a.Decision)
 	return a
 }
 
@@ -88,13 +99,13 @@ func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper
 		return excluded(in.node, by), mapper.Server[S]{}
 	}
 
-	if i.options.MaxStaleness > 0 {
+	if i.tracker.backsOff {
 		// The sweep and the lifecycle loop go through the nodes in the same order. Once one catches
 		// up with the other they would both pay for each failing node, so the second waits here.
 		if !in.onlyCached && i.tracker.acquire(ctx, in.state) {
 			defer i.tracker.release(in.state)
 		}
-		if last, ok := i.tracker.backingOff(in.state, in.node); ok {
+		if last, ok := i.tracker.backingOff(in); ok {
 			return last, mapper.Server[S]{}
 		}
 	}
@@ -104,7 +115,20 @@ func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper
 		return Decision{}, server
 	}
 	o := i.observe(ctx, in, server, err)
-	return i.tracker.judgeAndRecord(in.state, o), server
+	r := i.tracker.judge(in, o)
+	return i.tracker.record(in, o, r), server
+}
+
+// complete makes the further call that a question needs, if the server was found.
+func (i *Instances[S]) complete(ctx context.Context, in inquiry, server mapper.Server[S], d Decision) answer {
+	switch {
+	case in.question == askMetadata && d.found():
+		return i.withMetadata(ctx, in, server, d)
+	case in.question == askShutdown && d.Verdict == Present && i.power != nil:
+		return answer{Decision: i.withPowerState(ctx, in.node, server, d)}
+	default:
+		return answer{Decision: d}
+	}
 }
 
 // observe adds to the result of a look-up whatever else the deletion rules need.

@@ -14,6 +14,8 @@ type Decision struct {
 	// Message is for an operator. It names the node and what was looked for, and says
 	// what to do if anything is wrong.
 	Message string
+	// Part names the part of a [Combined] that the decision is about, if there is one.
+	Part string
 
 	cause error // of a failed look-up
 }
@@ -70,6 +72,22 @@ const (
 )
 
 func (d Decision) found() bool { return d.Verdict == Present || d.Verdict == Shutdown }
+
+// exists is the result of InstanceExists.
+func (d Decision) exists() (bool, error) {
+	if d.Verdict == Unknown {
+		return false, decisionError{d}
+	}
+	return d.Verdict != Gone, nil
+}
+
+// isShutDown is the result of InstanceShutdown.
+func (d Decision) isShutDown() (bool, error) {
+	if d.Verdict == Unknown || d.Verdict == Gone {
+		return false, decisionError{d}
+	}
+	return d.Verdict == Shutdown, nil
+}
 
 // decisionError is a Decision as the error of an InstancesV2 method.
 type decisionError struct{ Decision }

@@ -52,11 +52,17 @@ func New[S any](backend Backend[S], ids *providerid.Codec, o Options) (*Instance
 		mapper:   m,
 		options:  o,
 		deletion: o.Deletion.withDefaults(),
-		reporter: newReporter(o.Hooks),
+		reporter: &reporter{onDecision: o.Hooks.OnDecision},
 	}
 	i.power, _ = backend.(mapper.PowerStateReader[S])
 	i.selector, _ = labels.Parse(o.ExcludeSelector) // It was validated above.
-	i.tracker = newTracker(i.deletion, i.power != nil, &i.reporter.held)
+	i.tracker = &tracker{
+		rules:      i.deletion,
+		readsPower: i.power != nil,
+		backsOff:   o.MaxStaleness > 0,
+		held:       &heldGauge{onHeld: o.Hooks.OnHeld, counts: map[Reason]int{}},
+		states:     map[string]*nodeState{},
+	}
 	i.nodes = &clusterNodes{tracker: i.tracker}
 	i.witnesses = &witnesses{
 		count:        i.deletion.Witnesses,
@@ -109,39 +115,26 @@ func (i *Instances[S]) exclusion(node *v1.Node) (by string) {
 // Decide returns the decision behind the three methods. It is a question like theirs,
 // so a miss counts as evidence, but it always waits for the cloud.
 func (i *Instances[S]) Decide(ctx context.Context, node *v1.Node) Decision {
-	return i.ask(ctx, node, askShutdown).Decision
+	return ask(ctx, i.inquire(node, askShutdown)).Decision
 }
 
 // InstanceExists returns false only for [Gone], and an error for [Unknown].
 func (i *Instances[S]) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	d := i.poll(ctx, node, askExists)
-	if d.Verdict == Unknown {
-		return false, decisionError{d}
-	}
-	return d.Verdict != Gone, nil
+	return i.pacer.poll(ctx, i.inquire(node, askExists)).exists()
 }
 
 // InstanceShutdown returns true only for [Shutdown]. For [Gone] its error wraps
 // [cloudprovider.InstanceNotFound].
 func (i *Instances[S]) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	d := i.poll(ctx, node, askShutdown)
-	if d.Verdict == Unknown || d.Verdict == Gone {
-		return false, decisionError{d}
-	}
-	return d.Verdict == Shutdown, nil
+	return i.pacer.poll(ctx, i.inquire(node, askShutdown)).isShutDown()
 }
 
 // InstanceMetadata returns a fresh copy of the node's metadata, or an error, and never
 // nil, nil. For [Gone] the error wraps [cloudprovider.InstanceNotFound].
 func (i *Instances[S]) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	a := i.ask(ctx, node, askMetadata)
-	switch {
-	case a.metadata != nil:
-		return a.metadata, nil
-	case a.Verdict == Unmanaged && !mapper.Uninitialized(node):
-		// This changes nothing. On an uninitialized node it would lift the taint.
-		return &cloudprovider.InstanceMetadata{}, nil
-	default:
-		return nil, decisionError{a.Decision}
-	}
+	return ask(ctx, i.inquire(node, askMetadata)).instanceMetadata(node)
+}
+
+func (i *Instances[S]) inquire(node *v1.Node, q question) inquiry {
+	return newInquiry(i, i.tracker, node, q)
 }

@@ -14,6 +14,19 @@ import (
 	"github.com/instancekit/instancekit/topology"
 )
 
+// instanceMetadata is the result of InstanceMetadata.
+func (a answer) instanceMetadata(node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	switch {
+	case a.metadata != nil:
+		return a.metadata, nil
+	case a.Verdict == Unmanaged && !mapper.Uninitialized(node):
+		// This changes nothing. On an uninitialized node it would lift the taint.
+		return &cloudprovider.InstanceMetadata{}, nil
+	default:
+		return nil, decisionError{a.Decision}
+	}
+}
+
 // withMetadata adds the metadata to the decision for a server that was found.
 func (i *Instances[S]) withMetadata(ctx context.Context, in inquiry, server mapper.Server[S], d Decision) answer {
 	node := in.node

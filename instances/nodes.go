@@ -20,13 +20,13 @@ func (i *Instances[S]) SetInformers(factory informers.SharedInformerFactory) {
 		if node, ok := object.(*v1.Node); ok {
 			i.mapper.Notice(node)
 			i.tracker.nodeStored(node)
-			i.reporter.flushHeld()
+			i.tracker.held.flush()
 		}
 	}
 	deleted := func(object any) {
 		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
 			i.tracker.nodeDeleted(name.Name)
-			i.reporter.flushHeld()
+			i.tracker.held.flush()
 		}
 	}
 

@@ -28,6 +28,11 @@ type Options struct {
 	ClusterTags       []string         // that a server needs to be matched
 	AnyClusterTag     bool             // one of them is enough
 
+	// NamesakeMaxAge is for a [Part] with a small quota. Once another part has matched a node,
+	// this one rules out a namesake from a list of up to this age, and not by a request for
+	// each node. A namesake that is newer than the list goes unnoticed.
+	NamesakeMaxAge time.Duration
+
 	// ExcludeSelector is a label selector for nodes to leave alone.
 	ExcludeSelector string
 	// Exclude, if set, reports whether to leave a node alone. It must not block.
@@ -89,6 +94,9 @@ func (o Options) validateOwn() error {
 	errs := []error{o.Topology.Validate(), o.Addresses.Validate()}
 	if _, err := labels.Parse(o.ExcludeSelector); err != nil {
 		errs = append(errs, fmt.Errorf("excludeSelector: %w; write it as for kubectl -l, such as site=edge", err))
+	}
+	if o.NamesakeMaxAge < 0 {
+		errs = append(errs, errors.New("namesakeMaxAge is negative; give a duration such as 5m, or leave it out"))
 	}
 	d := o.Deletion
 	for _, option := range []struct {

@@ -44,11 +44,34 @@ type poll struct {
 // A pollSlot holds a node's last poll, if that outlasted its wait or timed out.
 type pollSlot = atomic.Pointer[poll]
 
-// run returns ask's decision, or says that it is not there yet. Without hasLoop, the caller may
-// not come back, so it waits unless the node's last look-up timed out.
-func (p *pacer) run(slot *pollSlot, node *v1.Node, hasLoop bool, ask func() Decision) Decision {
+// poll answers the lifecycle loop.
+func (p *pacer) poll(ctx context.Context, in inquiry) Decision {
+	if in.node == nil || !in.tracker.backsOff && !in.tracker.hasInformer.Load() {
+		return ask(ctx, in).Decision
+	}
+
+	// Most answers are in the cache, and need no goroutine.
+	if in.tracker.backsOff && (in.question == askExists || !in.tracker.readsPower) {
+		in.onlyCached = true
+		d := ask(ctx, in).Decision
+		if slot := &in.state.polls[in.question]; d.found() && slot.Load() != nil {
+			slot.Store(nil) // A late answer must not be given after this newer one.
+		}
+		if d.Verdict != "" {
+			return d
+		}
+		in.onlyCached = false
+	}
+	return p.pollAside(ctx, in)
+}
+
+// pollAside asks in a goroutine, and returns the decision or says that it is not there yet.
+func (p *pacer) pollAside(ctx context.Context, in inquiry) Decision {
+	node, slot := in.node, &in.state.polls[in.question]
+
+	// Without an informer, the caller may be no loop, and may not come back for a late answer.
 	limit := noLimit
-	if hasLoop {
+	if in.tracker.hasInformer.Load() {
 		limit = p.allowance()
 	}
 
@@ -73,7 +96,7 @@ func (p *pacer) run(slot *pollSlot, node *v1.Node, hasLoop bool, ask func() Deci
 	next := &poll{node: node, done: make(chan struct{})}
 	go func() {
 		defer close(next.done)
-		next.decision = ask()
+		next.decision = ask(ctx, in).Decision
 		next.ended = time.Now()
 	}()
 	switch finished := p.wait(next.done, limit); {
@@ -119,27 +142,4 @@ func (p *pacer) wait(done <-chan struct{}, limit time.Duration) (finished bool) 
 // sameSituation reports whether a decision about one copy of a Node holds for the other.
 func sameSituation(a, b *v1.Node) bool {
 	return a.UID == b.UID && a.Spec.ProviderID == b.Spec.ProviderID && mapper.Reporting(a) == mapper.Reporting(b)
-}
-
-// poll answers the lifecycle loop.
-func (i *Instances[S]) poll(ctx context.Context, node *v1.Node, q question) Decision {
-	hasLoop := i.tracker.hasInformer.Load()
-	if node == nil || i.options.MaxStaleness == 0 && !hasLoop {
-		return i.ask(ctx, node, q).Decision
-	}
-	start := time.Now()
-	state := i.tracker.get(node, start)
-	slot := &state.polls[q]
-
-	// Most answers are in the cache, and need no goroutine.
-	if i.options.MaxStaleness > 0 && (q == askExists || i.power == nil) {
-		a := i.answer(ctx, inquiry{node: node, question: q, state: state, start: start, onlyCached: true})
-		if a.found() && slot.Load() != nil {
-			slot.Store(nil) // A late answer must not be given after this newer one.
-		}
-		if a.Verdict != "" {
-			return a.Decision
-		}
-	}
-	return i.pacer.run(slot, node, hasLoop, func() Decision { return i.ask(ctx, node, q).Decision })
 }

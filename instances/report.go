@@ -15,41 +15,29 @@ import (
 	"github.com/instancekit/instancekit/mapper"
 )
 
+// A reporter logs decisions, and passes them to the hook.
 type reporter struct {
-	hooks Hooks
-	held  heldGauge
+	onDecision func(*v1.Node, Decision, bool) // or nil
 }
 
-func newReporter(hooks Hooks) *reporter {
-	return &reporter{hooks: hooks, held: heldGauge{counts: map[Reason]int{}}}
-}
+func (r *reporter) decision(ctx context.Context, in inquiry, d Decision) {
+	in.tracker.held.flush()
 
-func (r *reporter) decision(ctx context.Context, node *v1.Node, d Decision, isNews bool) {
-	r.flushHeld()
+	// The cancellation of a question is no news about its node.
+	isNews := ctx.Err() == nil && in.tracker.isNews(in, d)
 	if isNews {
 		klog.FromContext(ctx).Info("Node's verdict changed",
-			"node", klog.KObj(node), "verdict", d.Verdict, "reason", d.Reason, "message", d.Message)
+			"node", klog.KObj(in.node), "verdict", d.Verdict, "reason", d.Reason, "message", d.Message)
 	}
-	if r.hooks.OnDecision != nil {
-		r.hooks.OnDecision(node, d, isNews)
-	}
-}
-
-// flushHeld passes the gauge's changes to the hook. One goroutine at a time does that for all, so
-// that an old count never overtakes a new one.
-func (r *reporter) flushHeld() {
-	for r.held.changed.Load() && r.held.flushing.CompareAndSwap(false, true) {
-		for _, change := range r.held.takeChanges() {
-			if r.hooks.OnHeld != nil {
-				r.hooks.OnHeld(change.reason, change.nodes)
-			}
-		}
-		r.held.flushing.Store(false)
+	if r.onDecision != nil {
+		r.onDecision(in.node, d, isNews)
 	}
 }
 
 // A heldGauge counts the held Nodes by reason, and queues each change for the hook.
 type heldGauge struct {
+	onHeld func(Reason, int) // or nil
+
 	changed  atomic.Bool // whether changes has any
 	flushing atomic.Bool
 
@@ -78,6 +66,19 @@ func (g *heldGauge) add(reason Reason, delta int) {
 	g.counts[reason] += delta
 	g.changes = append(g.changes, heldCount{reason: reason, nodes: g.counts[reason]})
 	g.changed.Store(true)
+}
+
+// flush passes the changes to the hook. One goroutine at a time does that for all, so that an old
+// count never overtakes a new one.
+func (g *heldGauge) flush() {
+	for g.changed.Load() && g.flushing.CompareAndSwap(false, true) {
+		for _, change := range g.takeChanges() {
+			if g.onHeld != nil {
+				g.onHeld(change.reason, change.nodes)
+			}
+		}
+		g.flushing.Store(false)
+	}
 }
 
 func (g *heldGauge) takeChanges() []heldCount {

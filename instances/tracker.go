@@ -25,6 +25,7 @@ const (
 type tracker struct {
 	rules       Deletion
 	readsPower  bool
+	backsOff    bool // only with the cache on
 	held        *heldGauge
 	hasInformer atomic.Bool
 
@@ -60,10 +61,6 @@ type nodeState struct {
 	held, counted Reason
 	// missedAsWitness says that its last read as another node's witness did not find it.
 	missedAsWitness bool
-}
-
-func newTracker(rules Deletion, readsPower bool, held *heldGauge) *tracker {
-	return &tracker{rules: rules, readsPower: readsPower, held: held, states: map[string]*nodeState{}}
 }
 
 func newNodeState(node *v1.Node) *nodeState {
@@ -168,11 +165,12 @@ func (t *tracker) release(s *nodeState) {
 }
 
 // backingOff returns the last decision, if it is too soon to ask the cloud again.
-func (t *tracker) backingOff(s *nodeState, node *v1.Node) (Decision, bool) {
+func (t *tracker) backingOff(in inquiry) (Decision, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
-	if s.backoff == nil || !s.isAbout(node) || s.reporting != mapper.Reporting(node) {
+	s := in.state
+	if s.backoff == nil || !sameSituation(s.node, in.node) {
 		return Decision{}, false
 	}
 	return s.backoff.last, time.Now().Before(s.backoff.retryAt)
@@ -184,24 +182,29 @@ func (t *tracker) evidence(s *nodeState) evidence {
 	return s.evidence
 }
 
-// judgeAndRecord does both under one lock, so that concurrent questions lose no evidence.
-func (t *tracker) judgeAndRecord(s *nodeState, o observation) Decision {
+// judge applies the deletion rules, and keeps the evidence that they return.
+func (t *tracker) judge(in inquiry, o observation) ruling {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
-	if !s.isAbout(o.node) {
-		// The Node changed during the look-up.
-		s = &nodeState{node: o.node, removed: true}
+	r, next := t.rules.judge(in.state.evidence, o)
+	if in.state.isAbout(in.node) { // The Node may have changed during the look-up.
+		in.state.evidence = next
 	}
+	return r
+}
 
-	var r ruling
-	r, s.evidence = t.rules.judge(s.evidence, o)
+// record updates the node's back-off and the held gauge, and returns the decision.
+func (t *tracker) record(in inquiry, o observation, r ruling) Decision {
 	d := decisionFor(o, r)
 
-	switch o.finding {
-	case nothingRead:
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := in.state
+	switch {
+	case o.finding == nothingRead || !s.isAbout(in.node):
 		return d
-	case serverFound:
+	case o.finding == serverFound:
 		s.backoff = nil
 	default:
 		now := time.Now()
@@ -233,7 +236,9 @@ func (t *tracker) setRuling(s *nodeState, r ruling) {
 func (t *tracker) isNews(in inquiry, d Decision) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return in.state.reported.update(in, d, t.readsPower)
+
+	// A node without a provider ID may have been found by another part, which reads power states.
+	return in.state.reported.update(in, d, t.readsPower || d.Part != in.part)
 }
 
 // prune drops the states that neither an informer nor a question keeps alive.

@@ -196,7 +196,7 @@ func (ws *witnesses) showsWeCanSee(h hearing, w witness, err error) bool {
 	// Some APIs list a server and refuse to read it. A list that showed the witness after the node's
 	// own server had gone is as good as a direct read. A cached record can be maxStaleness old.
 	absentSince := h.evidence.absentSince
-	listedSince := !absentSince.IsZero() && w.lastSeen.Sub(absentSince) > ws.maxStaleness+time.Minute
+	listedSince := w.hasID && !absentSince.IsZero() && w.lastSeen.Sub(absentSince) > ws.maxStaleness+time.Minute
 	return !errors.Is(err, mapper.ErrNotFound) && listedSince && time.Since(w.lastSeen) < listedWithin
 }
 

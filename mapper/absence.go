@@ -25,16 +25,20 @@ func (l *lookup[S]) noMatchError(searches []search, nearMisses []string) error {
 	reads := l.directReads()
 	for _, read := range reads {
 		if err := blocksAbsence(read.skipped, l.node); err != nil {
-			return fmt.Errorf("%s, but %w", text, err)
+			return noCandidateError{fmt.Errorf("%s, but %w", text, err)}
 		}
 	}
 	for _, s := range searches {
 		if doubt := l.whyIncomparable(s.matcher, reads); doubt != "" {
-			return fmt.Errorf("%w: %s, but %s; start the kubelet with --provider-id, or change the option matchers",
-				ErrUnmatched, text, doubt)
+			return unmatchedError(text + ", but " + doubt)
 		}
 	}
 	return absentError(text)
+}
+
+func unmatchedError(why string) error {
+	const fix = "start the kubelet with --provider-id, or change the option matchers"
+	return noCandidateError{fmt.Errorf("%w: %s; %s", ErrUnmatched, why, fix)}
 }
 
 func (l *lookup[S]) directReads() []page[S] {

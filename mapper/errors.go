@@ -21,6 +21,9 @@ var (
 	// ErrUnmatched says that a node without a provider ID could not be matched, and
 	// that this proves nothing about its server.
 	ErrUnmatched = errors.New("cannot match the node")
+	// ErrNoCandidate is in the error of a search that found nothing, and that cannot prove
+	// absence either. It does not stand in the way of another mapper's match.
+	ErrNoCandidate = errors.New("no server is a candidate")
 	// ErrThrottled is in every error made by [Throttled].
 	ErrThrottled = errors.New("throttled")
 	// ErrPaused says that no request was sent, because the cloud is throttling or
@@ -119,6 +122,11 @@ type absentError string
 
 func (e absentError) Error() string { return string(e) }
 func (absentError) Unwrap() error   { return ErrNotFound }
+
+// noCandidateError adds ErrNoCandidate to an error, and nothing to its text.
+type noCandidateError struct{ error }
+
+func (e noCandidateError) Unwrap() []error { return []error{ErrNoCandidate, e.error} }
 
 // bugError says which rule of Source the backend broke. It carries its own advice.
 type bugError string

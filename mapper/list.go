@@ -26,6 +26,9 @@ type listRequest struct {
 type sharedList[S any] struct {
 	mu      sync.Mutex
 	current *listCall[S] // nil if no list is under way
+	// last outlives the cache, once keepLast has asked for that.
+	last      *listing[S]
+	keepsLast bool
 }
 
 type listCall[S any] struct {
@@ -126,6 +129,14 @@ func (s *sharedList[S]) underWay(after generation) bool {
 	return s.current != nil && s.current.began > after
 }
 
+// keepLast returns the last complete list since it was first called, or nil.
+func (s *sharedList[S]) keepLast() *listing[S] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keepsLast = true
+	return s.last
+}
+
 // startList outlives ctx, so that one caller's cancellation does not fail the others.
 func (m *Mapper[S]) startList(ctx context.Context, r listRequest) *listCall[S] {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -144,6 +155,9 @@ func (m *Mapper[S]) startList(ctx context.Context, r listRequest) *listCall[S] {
 		m.lists.mu.Lock()
 		defer m.lists.mu.Unlock()
 		m.cache.listEnded(time.Now(), call.list)
+		if m.lists.keepsLast && call.list != nil {
+			m.lists.last = call.list
+		}
 		m.lists.current = nil
 		close(call.done)
 	}()

@@ -209,17 +209,6 @@ func (m *Mapper[S]) SetNodeLister(lister NodeLister) {
 	}
 }
 
-// Namesake returns a live server of the cluster that has the node's name, or
-// [ErrNotFound]. It is for explaining a missing server: the answer may come from a cached
-// list, and binds nothing.
-func (m *Mapper[S]) Namesake(ctx context.Context, node *v1.Node) (Server[S], error) {
-	if node == nil {
-		return Server[S]{}, errNilNode
-	}
-	l := m.newLookup(ctx, node, onDemand)
-	return byValue(l.namesake())
-}
-
 // Do runs an adapter's own backend call about a server, with the deadline, panic
 // recovery and throttling of the mapper's. If it returns an error, call may still be
 // running: do not read what it writes.

@@ -69,8 +69,7 @@ func (m *Mapper[S]) asID(value string) providerid.ID {
 func (l *lookup[S]) match() (*Server[S], error) {
 	searches := l.searches(l.node)
 	if len(searches) == 0 {
-		return nil, fmt.Errorf("%w: it has no provider ID, and nothing for the matchers %v; "+
-			"start the kubelet with --provider-id, or change the option matchers", ErrUnmatched, l.options.Matchers)
+		return nil, unmatchedError(fmt.Sprint("it has no provider ID, and nothing for the matchers ", l.options.Matchers))
 	}
 
 	var nearMisses []string
@@ -201,26 +200,4 @@ func (l *lookup[S]) readCandidates(s search) (page[S], error) {
 	candidates.servers = append(candidates.servers, list.candidates(s)...)
 	candidates.skipped = append(candidates.skipped, list.skipped...)
 	return candidates, nil
-}
-
-// namesake is [Mapper.Namesake].
-func (l *lookup[S]) namesake() (*Server[S], error) {
-	named, err := l.readByName(l.node.Name)
-	if errors.Is(err, errors.ErrUnsupported) {
-		var list *listing[S]
-		if list, err = l.list(l.ctx, listRequest{}); err == nil {
-			named.servers = list.servers
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-
-	names := ByName.nodeValues(l.node)
-	for _, server := range named.servers {
-		if ByName.matches(names, server.Identity) && !server.State.Ending() && l.options.inCluster(server.Tags) {
-			return server, nil
-		}
-	}
-	return nil, absentError(fmt.Sprintf("no live server is named %q", l.node.Name))
 }

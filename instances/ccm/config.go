@@ -43,6 +43,7 @@ type Config struct {
 	ClusterTags       []string         `json:"clusterTags"`       // each "key" or "key=value"
 	AnyClusterTag     bool             `json:"anyClusterTag"`     // one of them is enough
 	ExcludeSelector   string           `json:"excludeSelector"`   // as for kubectl -l
+	NamesakeMaxAge    time.Duration    `json:"namesakeMaxAge"`    // off if absent
 	// Deletion is [instances.Deletion].
 	Deletion struct {
 		Never        bool           `json:"never"`
@@ -78,6 +79,7 @@ func (c Config) Options() instances.Options {
 		ClusterTags:       c.ClusterTags,
 		AnyClusterTag:     c.AnyClusterTag,
 		ExcludeSelector:   c.ExcludeSelector,
+		NamesakeMaxAge:    c.NamesakeMaxAge,
 		Deletion: instances.Deletion{
 			Never:        c.Deletion.Never,
 			MinNodeAge:   option[time.Duration](c.Deletion.MinNodeAge),

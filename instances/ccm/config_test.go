@@ -42,6 +42,7 @@ matchers: [name, "label:id"]
 clusterTags: [a=b]
 anyClusterTag: yes
 excludeSelector: edge
+namesakeMaxAge: 5m
 deletion: {never: true, minNodeAge: 1m, misses: 4, missInterval: 10s, witnesses: 0, blindHold: 0s, unclaimed: true}
 topology: {regionFromZone: dropLetter, regions: {no: 010}, zones: {Main Hall: main}}
 addresses: {families: [IPv6], include: [10.0.0.0/8], exclude: [10.1.0.0/16], trusted: [172.16.0.0/12]}
@@ -55,7 +56,7 @@ func TestEveryOptionThatIsDataCanBeSet(t *testing.T) {
 	network := func(s string) []netip.Prefix { return []netip.Prefix{netip.MustParsePrefix(s)} }
 	want := instances.Options{
 		MaxStaleness: time.Minute, Timeout: 5 * time.Second, RequestsPerSecond: 2.5, Matchers: []mapper.Matcher{mapper.ByName, mapper.ByLabel("id")},
-		ClusterTags: []string{"a=b"}, AnyClusterTag: true, ExcludeSelector: "edge",
+		ClusterTags: []string{"a=b"}, AnyClusterTag: true, ExcludeSelector: "edge", NamesakeMaxAge: 5 * time.Minute,
 		Deletion:  instances.Deletion{Never: true, MinNodeAge: time.Minute, Misses: 4, MissInterval: 10 * time.Second, Witnesses: mapper.Off, BlindHold: mapper.Off, Unclaimed: true},
 		Topology:  topology.Policy{RegionFromZone: topology.DropLetter, Regions: map[string]string{"no": "010"}, Zones: map[string]string{"Main Hall": "main"}},
 		Addresses: nodeaddr.Policy{Families: []v1.IPFamily{"IPv6"}, Include: network("10.0.0.0/8"), Exclude: network("10.1.0.0/16"), Trusted: network("172.16.0.0/12")},

@@ -50,21 +50,7 @@ func TestMetrics(t *testing.T) {
 			adapter.Decide(t.Context(), fake.Node(name, fake.ProviderID("fake://"+name), fake.Ready(v1.ConditionFalse)))
 		}
 
-		families, err := legacyregistry.DefaultGatherer.Gather()
-		if err != nil {
-			t.Fatal(err)
-		}
-		got := map[string]float64{}
-		for _, family := range families {
-			for _, m := range family.GetMetric() {
-				if name, ours := strings.CutPrefix(family.GetName(), "instancekit_"); ours {
-					for _, label := range m.GetLabel() {
-						name += " " + label.GetValue()
-					}
-					got[name] = m.GetCounter().GetValue() + m.GetGauge().GetValue() + m.GetHistogram().GetSampleSum()
-				}
-			}
-		}
+		got := gather(t)
 		if diff := cmp.Diff(map[string]float64{
 			"requests_total lookup_by_id ok": 1, "requests_total lookup_by_id not_found": 1, "requests_total lookup_by_id error": 1,
 			"requests_total lookup_by_id timeout": 1, "requests_total lookup_by_id throttled": 1, "request_duration_seconds lookup_by_id": 30,
@@ -78,6 +64,46 @@ func TestMetrics(t *testing.T) {
 			t.Error(diff)
 		}
 	})
+}
+
+// gather returns each series' value, by its name and label values.
+func gather(t *testing.T) map[string]float64 {
+	families, err := legacyregistry.DefaultGatherer.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := map[string]float64{}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			if name, ours := strings.CutPrefix(family.GetName(), "instancekit_"); ours {
+				for _, label := range m.GetLabel() {
+					name += " " + label.GetValue()
+				}
+				got[name] = m.GetCounter().GetValue() + m.GetGauge().GetValue() + m.GetHistogram().GetSampleSum()
+			}
+		}
+	}
+	return got
+}
+
+func TestEachPartHasItsOwnSeries(t *testing.T) {
+	robot := observe.WithPartMetrics(instances.Hooks{}, "robot")
+	cloud := observe.WithPartMetrics(instances.Hooks{}, "cloud")
+	legacyregistry.Reset()
+	robot.OnHeld(instances.ReasonNoWitness, 2)
+	cloud.OnHeld(instances.ReasonNoWitness, 1)
+	cloud.OnRequest(mapper.Request{Op: mapper.OpList, Duration: time.Second, Skipped: 3})
+
+	want := map[string]float64{
+		"nodes_held robot NoWitness":          2,
+		"nodes_held cloud NoWitness":          1,
+		"requests_total list cloud ok":        1,
+		"request_duration_seconds list cloud": 1,
+		"skipped_records_total list cloud":    3,
+	}
+	if diff := cmp.Diff(want, gather(t)); diff != "" {
+		t.Error(diff)
+	}
 }
 
 func TestEventsComeOnlyWithAChange(t *testing.T) {
