@@ -26,8 +26,9 @@ import (
 // Backend is what a provider writes. S is its own server type.
 type Backend[S any] interface {
 	mapper.Source[S]
-	// Metadata describes a server. It may do I/O, and is not cached: it runs for each
-	// node every 5 minutes. The node is read-only. No error from it deletes a Node.
+	// Metadata describes a server. It runs for each node every 5 minutes and is not
+	// cached, so make any request through a [mapper.Related]. The node is read-only. No
+	// error from it deletes a Node.
 	Metadata(ctx context.Context, node *v1.Node, server S) (Metadata, error)
 }
 

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/instancekit/instancekit/mapper/internal/ttlmap"
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -23,6 +25,11 @@ const (
 	lastGoodTTL = 11 * time.Minute
 )
 
+type canaryServer struct {
+	node *v1.Node // or nil
+	id   providerid.ID
+}
+
 type canaryResult int
 
 const (
@@ -35,9 +42,9 @@ const (
 // harder than the probes after it: a second server, and the first page of the list.
 func (c *client[S]) readCanaries(ctx context.Context, d domain, isCheck bool) canaryResult {
 	var reads []func(context.Context) error
-	for _, id := range c.chooseCanaries(d) {
+	for _, server := range c.chooseCanaries(d) {
 		reads = append(reads, func(ctx context.Context) error {
-			_, err := c.lookupByID(ctx, origin{domain: d, urgency: canary}, id)
+			_, err := c.lookupByID(ctx, origin{node: server.node, domain: d, urgency: canary}, server.id)
 			return err
 		})
 	}
@@ -71,27 +78,27 @@ func readWithin(ctx context.Context, isCheck bool, read func(context.Context) er
 
 // chooseCanaries returns servers of the domain that have not failed: those of reporting nodes at
 // random, and then the one that was last read well.
-func (c *client[S]) chooseCanaries(d domain) []providerid.ID {
+func (c *client[S]) chooseCanaries(d domain) []canaryServer {
 	if !c.sender.supports(OpLookupByID) {
 		return nil
 	}
 
-	var candidates []providerid.ID
+	var candidates []canaryServer
 	for node, id := range c.cluster.withOurID() {
 		if Reporting(node) && domainOf(node, id) == d {
-			candidates = append(candidates, id)
+			candidates = append(candidates, canaryServer{node: node, id: id})
 		}
 	}
 	rand.Shuffle(len(candidates), func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })
-	if id, ok := c.lastGood.get(d); ok {
-		candidates = append(candidates, id)
+	if server, ok := c.lastGood.get(d); ok {
+		candidates = append(candidates, server)
 	}
 
-	var chosen []providerid.ID
-	for _, id := range candidates {
-		r := request{target{OpLookupByID, id.String()}, origin{domain: d}}
+	var chosen []canaryServer
+	for _, server := range candidates {
+		r := request{target{op: OpLookupByID, subject: server.id.String()}, origin{domain: d}}
 		if len(chosen) < canariesPerCheck && !c.sender.circuits.hasFailed(r) {
-			chosen = append(chosen, id)
+			chosen = append(chosen, server)
 		}
 	}
 	return chosen
@@ -99,22 +106,22 @@ func (c *client[S]) chooseCanaries(d domain) []providerid.ID {
 
 // lastGood holds the server of each domain that was last read well.
 type lastGood struct {
-	mu  sync.Mutex
-	ids *ttlmap.Map[domain, providerid.ID]
+	mu      sync.Mutex
+	servers *ttlmap.Map[domain, canaryServer]
 }
 
 func newLastGood() *lastGood {
-	return &lastGood{ids: ttlmap.New[domain, providerid.ID](lastGoodTTL)}
+	return &lastGood{servers: ttlmap.New[domain, canaryServer](lastGoodTTL)}
 }
 
-func (g *lastGood) get(d domain) (providerid.ID, bool) {
+func (g *lastGood) get(d domain) (canaryServer, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.ids.Get(time.Now(), d)
+	return g.servers.Get(time.Now(), d)
 }
 
-func (g *lastGood) set(d domain, id providerid.ID) {
+func (g *lastGood) set(d domain, server canaryServer) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.ids.Put(time.Now(), d, id)
+	g.servers.Put(time.Now(), d, server)
 }

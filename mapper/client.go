@@ -41,7 +41,8 @@ func (c *client[S]) canList() bool { return c.lister != nil }
 
 func (c *client[S]) lookupByID(ctx context.Context, from origin, id providerid.ID) (*Server[S], error) {
 	var server *Server[S]
-	r := request{target{OpLookupByID, id.String()}, from}
+	r := request{target{op: OpLookupByID, subject: id.String()}, from}
+	ctx = withCall(ctx, callInfo{node: from.node})
 	err := c.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) {
 		raw, err := c.source.LookupByID(ctx, id)
 		if err != nil {
@@ -59,13 +60,13 @@ func (c *client[S]) lookupByID(ctx context.Context, from origin, id providerid.I
 	if err != nil {
 		return nil, err
 	}
-	c.lastGood.set(from.domain, id)
+	c.lastGood.set(from.domain, canaryServer{node: from.node, id: id})
 	return server, nil
 }
 
 func (c *client[S]) lookupByName(ctx context.Context, from origin, q Query) (page[S], error) {
 	var result page[S]
-	r := request{target{OpLookupByName, q.Name}, from}
+	r := request{target{op: OpLookupByName, subject: q.Name}, from}
 	err := c.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) {
 		raws, err := c.source.LookupByName(ctx, q)
 		if err != nil {

@@ -166,7 +166,7 @@ func (m *Mapper[S]) startList(ctx context.Context, r listRequest) *listCall[S] {
 
 // readPages tells the breaker and the planner how the list went.
 func (m *Mapper[S]) readPages(ctx context.Context, call *listCall[S], joiningNode string) (*listing[S], error) {
-	r := request{target: target{OpList, joiningNode}}
+	r := request{target: target{op: OpList, subject: joiningNode, resource: m.client.sender.resource}}
 	if joiningNode != "" {
 		r.urgency = joining
 	}
@@ -195,7 +195,7 @@ func (m *Mapper[S]) readPages(ctx context.Context, call *listCall[S], joiningNod
 		return page.servers, next, err
 	})
 
-	result := planner.ListResult{Pages: pages, Outcome: listOutcome(ctx, err)}
+	result := planner.ListResult{Pages: pages, Records: len(servers), Outcome: listOutcome(ctx, err)}
 	result.ThrottledUntil, _ = sender.throttle.state()
 	m.planner.ListEnded(time.Now(), result)
 	if result.Outcome != planner.TooLong && result.Outcome != planner.Canceled {
@@ -205,6 +205,9 @@ func (m *Mapper[S]) readPages(ctx context.Context, call *listCall[S], joiningNod
 		return nil, err
 	}
 
+	if m.mergePages != nil {
+		servers = m.mergePages(servers)
+	}
 	list := newListing(servers, m.options.Matchers)
 	list.skipped = skipped
 	list.began = call.began

@@ -3,6 +3,7 @@ package mapper
 // This file is one look-up, straight through: the cache, the planner, and then a read.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,7 +76,7 @@ func (l *lookup[S]) loop() planner.Loop {
 
 // origin takes the ID of the server that is read, or the zero ID.
 func (l *lookup[S]) origin(id providerid.ID) origin {
-	o := origin{domain: domainOf(l.node, id)}
+	o := origin{node: l.node, domain: domainOf(l.node, id)}
 	switch {
 	case l.purpose == Proof:
 	case l.isJoining():
@@ -217,7 +218,7 @@ func (l *lookup[S]) readByID(id providerid.ID) (*Server[S], error) {
 	read.server = server
 	l.cache.put(time.Now(), id.Key(), read)
 	if server == nil {
-		return nil, absentError(fmt.Sprintf("the cloud has no server %s", id))
+		return nil, absentError(fmt.Sprintf("the cloud has no %s %s", cmp.Or(l.client.sender.resource, "server"), id))
 	}
 	return server, nil
 }

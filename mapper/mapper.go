@@ -21,7 +21,7 @@ type Mapper[S any] struct {
 	ids     *providerid.Codec
 	options Options
 
-	generations   counter
+	generations   *counter
 	cluster       *cluster
 	cache         *cache[S]
 	pending       *pendingNodes
@@ -29,6 +29,11 @@ type Mapper[S any] struct {
 	planner       *planner.Planner
 	lists         sharedList[S]
 	client        *client[S]
+
+	// owner is what related resources share. It is nil in the mapper of such a resource.
+	owner *owner
+	// mergePages is set only there. Of servers, a repeat on a later page is dropped.
+	mergePages func([]*Server[S]) []*Server[S]
 }
 
 // New returns a mapper over source. The error lists every bad option.
@@ -47,16 +52,25 @@ func New[S any](source Source[S], ids *providerid.Codec, o Options) (*Mapper[S],
 		o.Matchers = []Matcher{ByName}
 	}
 	cluster := &cluster{ids: ids}
-	return &Mapper[S]{
+	m := &Mapper[S]{
+		generations:   &counter{},
 		cluster:       cluster,
 		confirmations: newConfirmations(),
 		ids:           ids,
 		options:       o,
 		cache:         newCache[S](o.MaxStaleness),
 		pending:       newPendingNodes(cluster),
-		planner:       planner.New(o.RequestsPerSecond),
+		planner:       planner.New(planner.Limits{RequestsPerSecond: o.RequestsPerSecond}),
 		client:        newClient(source, cluster, o),
-	}, nil
+	}
+	m.owner = &owner{
+		options:     o,
+		generations: m.generations,
+		cluster:     cluster,
+		pending:     m.pending,
+		rateLimit:   m.client.sender.rateLimit,
+	}
+	return m, nil
 }
 
 // IDs returns the codec that the mapper was made with.
@@ -221,13 +235,14 @@ func (m *Mapper[S]) Do(ctx context.Context, op Op, id providerid.ID, call func(c
 func (m *Mapper[S]) DoForNode(
 	ctx context.Context, op Op, node *v1.Node, id providerid.ID, call func(context.Context) error,
 ) error {
-	r := request{target{op, id.String()}, origin{domain: domainOf(node, id)}}
+	r := request{target{op: op, subject: id.String()}, origin{domain: domainOf(node, id)}}
 	switch {
 	case node != nil && isJoining(node):
 		r.urgency = joining
 	case op == OpPowerState:
 		r.urgency = polling
 	}
+	ctx = withCall(ctx, callInfo{node: node, owner: m.owner})
 	return m.client.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) { return nil, call(ctx) })
 }
 

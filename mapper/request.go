@@ -3,9 +3,11 @@ package mapper
 import (
 	"fmt"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
 )
 
-// Op names a backend call. Later releases may add some.
+// Op names a backend call. Each [Related] resource has its own, and later releases may add some.
 type Op string
 
 // The backend calls.
@@ -41,6 +43,7 @@ type request struct {
 
 // An origin is who a call is for.
 type origin struct {
+	node    *v1.Node // or nil
 	domain  domain
 	urgency urgency
 }
@@ -59,10 +62,30 @@ const (
 type target struct {
 	op      Op
 	subject string // a provider ID or a name, or "" for a list
+	// resource names a related resource, and is empty for servers.
+	resource string
+}
+
+// reportedOp is the operation that the hook is told.
+func (t target) reportedOp() Op {
+	switch {
+	case t.resource == "":
+		return t.op
+	case t.op == OpList:
+		return Op(t.resource + "_list")
+	default:
+		return Op(t.resource)
+	}
 }
 
 // String starts the error message of a call.
 func (t target) String() string {
+	if t.resource != "" && t.op == OpList {
+		return "listing " + t.resource
+	} else if t.resource != "" {
+		return fmt.Sprintf("reading the %s of %s", t.resource, t.subject)
+	}
+
 	switch t.op {
 	case OpLookupByID:
 		return "looking up server " + t.subject

@@ -13,6 +13,7 @@ import (
 
 // A sender decides whether a backend call may go now, makes it, and learns from its result.
 type sender struct {
+	resource  string // as in target
 	throttle  throttle
 	circuits  circuits
 	rateLimit *rateLimit // or nil
@@ -41,6 +42,8 @@ type backendCall func(context.Context) (skipped []unreadable, err error)
 // send makes one backend call. Its error wraps ErrNotFound only for OpLookupByID. After an error,
 // call may still be running, so what it writes must not be read.
 func (s *sender) send(ctx context.Context, r request, call backendCall) error {
+	r.resource = s.resource
+
 	// A list is one request to the breaker, however many pages it has. A look-up that the backend
 	// lacks sends nothing.
 	hasCircuit := r.op != OpList && s.supports(r.op)
@@ -53,7 +56,7 @@ func (s *sender) send(ctx context.Context, r request, call backendCall) error {
 	}
 
 	err = s.sendOnce(ctx, r, call)
-	for errors.Is(err, ErrThrottled) && s.throttle.isWorthWaiting(ctx) && s.throttle.admit(ctx) == nil {
+	for isThrottle(err) && s.throttle.isWorthWaiting(ctx) && s.throttle.admit(ctx) == nil {
 		err = s.sendOnce(ctx, r, call)
 	}
 
@@ -89,7 +92,7 @@ func (s *sender) sendOnce(ctx context.Context, r request, call backendCall) erro
 	if !wasSupported && s.rateLimit != nil {
 		s.rateLimit.charge()
 	}
-	s.report(Request{Op: r.op, Err: err}, start, skipped)
+	s.report(Request{Op: r.reportedOp(), Err: err}, start, skipped)
 
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		err = fmt.Errorf("%s: %w%s", r.target, err, advice(err))
@@ -99,7 +102,7 @@ func (s *sender) sendOnce(ctx context.Context, r request, call backendCall) erro
 }
 
 func (s *sender) waitForRate(ctx context.Context, r request) error {
-	// Most backends' Metadata sends nothing, and the sweep calls it for every node.
+	// Most backends' Metadata sends nothing. One that does uses Related or WaitForRate.
 	if s.rateLimit == nil || r.op == OpMetadata {
 		return nil
 	}

@@ -51,6 +51,12 @@ func (t *throttle) record(err error) {
 	}
 }
 
+// isThrottle is false for a related resource's throttle, which is not ours to wait for.
+func isThrottle(err error) bool {
+	var throttled *throttledError
+	return err != nil && errors.As(err, &throttled)
+}
+
 // admit returns an error while the cloud's wait lasts, or else waits if ctx says so.
 func (t *throttle) admit(ctx context.Context) error {
 	for {

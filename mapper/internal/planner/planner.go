@@ -1,6 +1,6 @@
 // Package planner chooses between a direct read and a list, after a miss in the cache.
 //
-// A list costs its pages and serves every server. Direct reads cost one request for each server
+// A list costs its pages and its records, and serves every server. Direct reads cost one request for each server
 // that is asked about. So the planner counts the demand, and learns how long a list is.
 package planner
 
@@ -40,6 +40,8 @@ var maxWait = map[Loop]time.Duration{
 const (
 	// assumedPages is the length of a list until one has been read.
 	assumedPages = 8
+	// recordsPerRequest is how many records are taken to cost the cloud as much as a request does.
+	recordsPerRequest = 250
 	// After a list has failed, reads are direct for minRetry. That doubles with each failure.
 	minRetry = 30 * time.Second
 	maxRetry = 4 * time.Minute
@@ -55,7 +57,7 @@ type subjects = ttlmap.Map[string, struct{}]
 
 // Planner is safe for concurrent use. A subject is any text that stands for one server.
 type Planner struct {
-	requestsPerSecond float64 // or 0
+	limits Limits
 
 	mu         sync.Mutex
 	demand     [len(demandWindow)]*subjects // what each loop asked about lately, cache hits included
@@ -64,6 +66,7 @@ type Planner struct {
 
 	// pages is the length of the last complete list, or a guess after one that did not end.
 	pages       int
+	records     int // of the last complete list
 	listStarted time.Time
 	// duration is the least time that a list took, as of measuredAt.
 	duration   time.Duration
@@ -73,12 +76,19 @@ type Planner struct {
 	retryAt time.Time
 }
 
-// New returns a planner that has seen no demand. It takes the limit on the request rate, or 0.
-func New(requestsPerSecond float64) *Planner {
+// Limits are those of the planner's owner. Zero stands for none.
+type Limits struct {
+	RequestsPerSecond float64
+	// Wait is the longest that any loop can wait for a list.
+	Wait time.Duration
+}
+
+// New returns a planner that has seen no demand.
+func New(limits Limits) *Planner {
 	p := &Planner{
-		requestsPerSecond: requestsPerSecond,
-		pages:             assumedPages,
-		missing:           ttlmap.New[string, struct{}](missingTTL),
+		limits:  limits,
+		pages:   assumedPages,
+		missing: ttlmap.New[string, struct{}](missingTTL),
 	}
 	for loop, window := range demandWindow {
 		p.demand[loop] = ttlmap.New[string, struct{}](window)
@@ -123,10 +133,11 @@ func (p *Planner) addDemand(now time.Time, loop Loop, subject string) {
 
 // breakEven is the demand at which lists cost as much as direct reads.
 func (p *Planner) breakEven(loop Loop) int {
+	cost := p.pages + p.records/recordsPerRequest
 	if loop == Join {
-		return p.pages * int(demandWindow[Join]/joinSpacing)
+		return cost * int(demandWindow[Join]/joinSpacing)
 	}
-	return p.pages
+	return cost
 }
 
 // SetMissing notes whether a direct read found the subject.
@@ -174,9 +185,12 @@ func (p *Planner) Plan(now time.Time, loop Loop, subject string, underWay bool) 
 // maxWait allows for the request rate, which would slow the direct reads down even more.
 func (p *Planner) maxWait(loop Loop) time.Duration {
 	wait := maxWait[loop]
-	if wait > 0 && p.requestsPerSecond > 0 {
-		seconds := min(float64(p.pages)/p.requestsPerSecond, durationTTL.Seconds())
+	if wait > 0 && p.limits.RequestsPerSecond > 0 {
+		seconds := min(float64(p.pages)/p.limits.RequestsPerSecond, durationTTL.Seconds())
 		wait += time.Duration(seconds * float64(time.Second))
+	}
+	if limit := p.limits.Wait; limit > 0 && (wait == 0 || wait > limit) {
+		return limit
 	}
 	return wait
 }
@@ -211,8 +225,8 @@ const (
 // ListResult describes a list that has ended.
 type ListResult struct {
 	Outcome Outcome
-	// Pages counts those that were read.
-	Pages int
+	// Pages counts those that were read, and Records those of a complete list.
+	Pages, Records int
 	// ThrottledUntil is the end of the cloud's last throttle.
 	ThrottledUntil time.Time
 }
@@ -225,6 +239,7 @@ func (p *Planner) ListEnded(now time.Time, r ListResult) {
 	switch r.Outcome {
 	case Complete:
 		p.pages = r.Pages
+		p.records = r.Records
 		p.duration = now.Sub(p.listStarted)
 		p.measuredAt = now
 		p.retry = 0

@@ -22,7 +22,7 @@ func directReads(p *Planner, now time.Time, loop Loop) int {
 }
 
 func after(r ListResult, took time.Duration) *Planner {
-	p := New(0)
+	p := New(Limits{})
 	p.ListStarted(start.Add(-took))
 	p.ListEnded(start, r)
 	return p
@@ -35,9 +35,10 @@ func TestAListIsPlannedOnceTheDemandExceedsItsLength(t *testing.T) {
 		loop    Loop
 		want    int
 	}{
-		{"before any list", New(0), Sweep, 8},
-		{"joining nodes need two lists in each window", New(0), Join, 16},
+		{"before any list", New(Limits{}), Sweep, 8},
+		{"joining nodes need two lists in each window", New(Limits{}), Join, 16},
 		{"after a complete list", after(ListResult{Outcome: Complete, Pages: 3}, 0), Poll, 3},
+		{"after a page of many records", after(ListResult{Pages: 1, Records: 1000}, 0), Poll, 5},
 		{"after a list that was too long", after(ListResult{Outcome: TooLong, Pages: 16}, 0), Poll, 32},
 		{"after a canceled list", after(ListResult{Outcome: Canceled, Pages: 20}, 0), Sweep, 21},
 		{"after a failed list", after(ListResult{Outcome: Failed, Pages: 99}, 0), Sweep, 100},
@@ -53,7 +54,7 @@ func TestAListIsPlannedOnceTheDemandExceedsItsLength(t *testing.T) {
 }
 
 func TestRepeatsAndMissingServersAreNoDemand(t *testing.T) {
-	p := New(0)
+	p := New(Limits{})
 	for i := range 100 {
 		p.Asked(start, Poll, "same")
 		p.SetMissing(start, fmt.Sprint(i), true)
@@ -76,7 +77,7 @@ func TestPollsCountTowardTheSweepAndNotTheReverse(t *testing.T) {
 		first, second Loop
 		want          int
 	}{{Poll, Sweep, 0}, {Sweep, Poll, 8}, {Sweep, OnDemand, 8}} {
-		p := New(0)
+		p := New(Limits{})
 		directReads(p, start, tc.first)
 		if got := directReads(p, start, tc.second); got != tc.want {
 			t.Errorf("loop %d after loop %d: %d direct reads, want %d", tc.second, tc.first, got, tc.want)
@@ -85,7 +86,7 @@ func TestPollsCountTowardTheSweepAndNotTheReverse(t *testing.T) {
 }
 
 func TestFailedListsBackOffFromTheEndOfTheThrottle(t *testing.T) {
-	p := New(0)
+	p := New(Limits{})
 	now := start
 	for _, wait := range []time.Duration{30, 60, 120, 240, 240} {
 		directReads(p, now, Sweep)
@@ -111,7 +112,7 @@ func TestJoiningNodesGatherForAList(t *testing.T) {
 }
 
 func TestASlowListIsTriedAgainAfterTenMinutes(t *testing.T) {
-	p := New(2)
+	p := New(Limits{RequestsPerSecond: 2})
 	directReads(p, start, Poll)
 	wait := p.Plan(start, Poll, "a", false).MaxWait
 	if want := 5*time.Second + 4*time.Second; wait != want {
@@ -130,7 +131,7 @@ func TestASlowListIsTriedAgainAfterTenMinutes(t *testing.T) {
 
 func TestMaxPages(t *testing.T) {
 	long := after(ListResult{Pages: 100}, 0)
-	got := [3]int{New(0).MaxPages(10), New(0).MaxPages(5000), long.MaxPages(0)}
+	got := [3]int{New(Limits{}).MaxPages(10), New(Limits{}).MaxPages(5000), long.MaxPages(0)}
 	if want := [3]int{16, 2500, 125}; got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
