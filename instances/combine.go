@@ -53,7 +53,8 @@ func (i *Instances[S]) Part(name string) Part {
 type Combined struct {
 	parts []Part
 	// pacer is shared, because all parts hold up the same lifecycle loop.
-	pacer pacer
+	pacer    pacer
+	watchers metadataWatchers
 }
 
 var (
@@ -145,7 +146,9 @@ func (c *Combined) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, e
 
 // InstanceMetadata is [Instances.InstanceMetadata].
 func (c *Combined) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	return ask(ctx, c.route(node, askMetadata)).instanceMetadata(node)
+	a := ask(ctx, c.route(node, askMetadata))
+	c.watchers.notify(node, a)
+	return a.instanceMetadata(node)
 }
 
 // route says who answers a question. The first part keeps the state of a node that none owns.

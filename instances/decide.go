@@ -40,6 +40,8 @@ type inquiry struct {
 	start    time.Time
 	// onlyCached asks for the zero answer in place of any wait.
 	onlyCached bool
+	// readOnly records and reports nothing. direct also bypasses the cache and the back-off.
+	readOnly, direct bool
 
 	answerer answerer
 	part     string // the answerer's name in a Combined
@@ -66,6 +68,8 @@ func (in inquiry) purpose() mapper.Purpose {
 	switch {
 	case in.onlyCached:
 		return mapper.Cached
+	case in.direct:
+		return mapper.Proof
 	case in.question == askMetadata:
 		return mapper.Sweep
 	default:
@@ -99,7 +103,7 @@ func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper
 		return excluded(in.node, by), mapper.Server[S]{}
 	}
 
-	if i.tracker.backsOff {
+	if i.tracker.backsOff && !in.direct {
 		// The sweep and the lifecycle loop go through the nodes in the same order. Once one catches
 		// up with the other they would both pay for each failing node, so the second waits here.
 		if !in.onlyCached && i.tracker.acquire(ctx, in.state) {
@@ -135,7 +139,7 @@ func (i *Instances[S]) complete(ctx context.Context, in inquiry, server mapper.S
 func (i *Instances[S]) observe(ctx context.Context, in inquiry, server mapper.Server[S], err error) observation {
 	o := observation{node: in.node, start: in.start, state: server.State, finding: findingOf(ctx, server.State, err)}
 	o.result = describeLookup(in.node, o.finding, server.ID.String(), server.State, err)
-	if o.finding == serverFound {
+	if o.finding == serverFound || in.readOnly {
 		return o
 	}
 	o.end = time.Now()

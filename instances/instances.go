@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -31,6 +32,7 @@ type Instances[S any] struct {
 	witnesses *witnesses
 	reporter  *reporter
 	pacer     pacer
+	watchers  metadataWatchers
 }
 
 var (
@@ -47,6 +49,7 @@ func New[S any](backend Backend[S], ids *providerid.Codec, o Options) (*Instance
 		return nil, fmt.Errorf("invalid backend or options: %w", err)
 	}
 
+	o.TagLabels = maps.Clone(o.TagLabels)
 	i := &Instances[S]{
 		backend:  backend,
 		mapper:   m,
@@ -132,7 +135,9 @@ func (i *Instances[S]) InstanceShutdown(ctx context.Context, node *v1.Node) (boo
 // InstanceMetadata returns a fresh copy of the node's metadata, or an error, and never
 // nil, nil. For [Gone] the error wraps [cloudprovider.InstanceNotFound].
 func (i *Instances[S]) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	return ask(ctx, i.inquire(node, askMetadata)).instanceMetadata(node)
+	a := ask(ctx, i.inquire(node, askMetadata))
+	i.watchers.notify(node, a)
+	return a.instanceMetadata(node)
 }
 
 func (i *Instances[S]) inquire(node *v1.Node, q question) inquiry {

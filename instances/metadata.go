@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
@@ -60,11 +61,11 @@ func (i *Instances[S]) metadata(
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", server.ID, err)
 	}
-	addresses, err := history.Apply(i.options.Addresses, node, raw.Addresses)
+	addresses, err := history.Apply(ctx, i.options.Addresses, node, raw.Addresses)
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", server.ID, err)
 	}
-	labels, dropped := topology.Labels(raw.Labels)
+	labels, dropped := topology.Labels(i.withTagLabels(raw.Labels, server.Tags))
 	if len(dropped) > 0 {
 		level := 2 // Labels matter only at initialization.
 		if node.Spec.ProviderID == "" || mapper.Uninitialized(node) {
@@ -83,4 +84,19 @@ func (i *Instances[S]) metadata(
 		NodeAddresses:    addresses,
 		AdditionalLabels: labels,
 	}, nil
+}
+
+// withTagLabels lets the option TagLabels override the backend's labels, and changes neither map.
+func (i *Instances[S]) withTagLabels(labels, tags map[string]string) map[string]string {
+	if len(i.options.TagLabels) == 0 {
+		return labels
+	}
+	all := map[string]string{}
+	maps.Copy(all, labels)
+	for tag, label := range i.options.TagLabels {
+		if value, ok := tags[tag]; ok {
+			all[label] = value
+		}
+	}
+	return all
 }

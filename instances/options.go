@@ -3,6 +3,8 @@ package instances
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -37,6 +39,9 @@ type Options struct {
 	ExcludeSelector string
 	// Exclude, if set, reports whether to leave a node alone. It must not block.
 	Exclude func(*v1.Node) bool
+
+	// TagLabels maps a server's tag to the label of its Node that gets the tag's value.
+	TagLabels map[string]string
 
 	Deletion  Deletion        // the evidence needed to delete a Node
 	Topology  topology.Policy // from the backend's region and zone to the node's
@@ -91,7 +96,7 @@ type Hooks struct {
 func (o Options) Validate() error { return errors.Join(o.forMapper().Validate(), o.validateOwn()) }
 
 func (o Options) validateOwn() error {
-	errs := []error{o.Topology.Validate(), o.Addresses.Validate()}
+	errs := []error{o.Topology.Validate(), o.Addresses.Validate(), validateTagLabels(o.TagLabels)}
 	if _, err := labels.Parse(o.ExcludeSelector); err != nil {
 		errs = append(errs, fmt.Errorf("excludeSelector: %w; write it as for kubectl -l, such as site=edge", err))
 	}
@@ -113,6 +118,23 @@ func (o Options) validateOwn() error {
 			errs = append(errs, fmt.Errorf(
 				"deletion.%s is negative; give a positive value, or leave it out for the default", option.name))
 		}
+	}
+	return errors.Join(errs...)
+}
+
+func validateTagLabels(tagLabels map[string]string) error {
+	var errs []error
+	tagOf := map[string]string{}
+	for _, tag := range slices.Sorted(maps.Keys(tagLabels)) {
+		label := tagLabels[tag]
+		if _, dropped := topology.Labels(map[string]string{label: ""}); len(dropped) > 0 {
+			errs = append(errs, fmt.Errorf("tagLabels: %q, for the tag %q, is no label key or is reserved for "+
+				"Kubernetes; write it like example.com/pool", label, tag))
+		} else if other, taken := tagOf[label]; taken {
+			errs = append(errs, fmt.Errorf("tagLabels: the tags %q and %q both set %q; give each its own label",
+				other, tag, label))
+		}
+		tagOf[label] = tag
 	}
 	return errors.Join(errs...)
 }

@@ -22,6 +22,9 @@ type reporter struct {
 
 func (r *reporter) decision(ctx context.Context, in inquiry, d Decision) {
 	in.tracker.held.flush()
+	if in.readOnly {
+		return
+	}
 
 	// The cancellation of a question is no news about its node.
 	isNews := ctx.Err() == nil && in.tracker.isNews(in, d)

@@ -184,6 +184,9 @@ func (t *tracker) evidence(s *nodeState) evidence {
 
 // judge applies the deletion rules, and keeps the evidence that they return.
 func (t *tracker) judge(in inquiry, o observation) ruling {
+	if in.readOnly {
+		return ruling{}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
@@ -202,7 +205,7 @@ func (t *tracker) record(in inquiry, o observation, r ruling) Decision {
 	defer t.mu.Unlock()
 	s := in.state
 	switch {
-	case o.finding == nothingRead || !s.isAbout(in.node):
+	case in.readOnly || o.finding == nothingRead || !s.isAbout(in.node):
 		return d
 	case o.finding == serverFound:
 		s.backoff = nil

@@ -78,7 +78,7 @@ func (c unboundNodes) answer(ctx context.Context, in inquiry) answer {
 }
 
 func (c unboundNodes) decide(ctx context.Context, in inquiry) answer {
-	if in.tracker.backsOff {
+	if in.tracker.backsOff && !in.direct {
 		if !in.onlyCached && in.tracker.acquire(ctx, in.state) {
 			defer in.tracker.release(in.state)
 		}

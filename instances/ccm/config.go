@@ -67,6 +67,17 @@ type Config struct {
 		Exclude  []netip.Prefix `json:"exclude"`
 		Trusted  []netip.Prefix `json:"trusted"`
 	} `json:"addresses"`
+	// MoreAddresses holds the further keys of the section addresses.
+	MoreAddresses AddressesConfig `json:"-" extends:"addresses"`
+	// TagLabels is that of [instances.Options].
+	TagLabels map[string]string `json:"tagLabels"`
+}
+
+// AddressesConfig has the keys for the fields of these names in [nodeaddr.Policy].
+type AddressesConfig struct {
+	External []netip.Prefix `json:"external"`
+	Prefer   []netip.Prefix `json:"prefer"`
+	Order    nodeaddr.Order `json:"order"`
 }
 
 // Options returns the adapter's options. MaxStaleness defaults to 30 seconds.
@@ -90,7 +101,16 @@ func (c Config) Options() instances.Options {
 			Unclaimed:    c.Deletion.Unclaimed,
 		},
 		Topology:  topology.Policy(c.Topology),
-		Addresses: nodeaddr.Policy(c.Addresses),
+		TagLabels: c.TagLabels,
+		Addresses: nodeaddr.Policy{
+			Families: c.Addresses.Families,
+			Include:  c.Addresses.Include,
+			Exclude:  c.Addresses.Exclude,
+			Trusted:  c.Addresses.Trusted,
+			External: c.MoreAddresses.External,
+			Prefer:   c.MoreAddresses.Prefer,
+			Order:    c.MoreAddresses.Order,
+		},
 	}
 	if c.MaxStaleness != nil {
 		o.MaxStaleness = *c.MaxStaleness

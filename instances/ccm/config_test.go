@@ -45,7 +45,9 @@ excludeSelector: edge
 namesakeMaxAge: 5m
 deletion: {never: true, minNodeAge: 1m, misses: 4, missInterval: 10s, witnesses: 0, blindHold: 0s, unclaimed: true}
 topology: {regionFromZone: dropLetter, regions: {no: 010}, zones: {Main Hall: main}}
-addresses: {families: [IPv6], include: [10.0.0.0/8], exclude: [10.1.0.0/16], trusted: [172.16.0.0/12]}
+addresses: {families: [IPv6], include: [10.0.0.0/8], exclude: [10.1.0.0/16], trusted: [172.16.0.0/12],
+  external: [192.0.2.0/24], prefer: [10.2.0.0/16], order: backend}
+tagLabels: {pool: example.com/pool}
 `
 
 func TestEveryOptionThatIsDataCanBeSet(t *testing.T) {
@@ -57,9 +59,11 @@ func TestEveryOptionThatIsDataCanBeSet(t *testing.T) {
 	want := instances.Options{
 		MaxStaleness: time.Minute, Timeout: 5 * time.Second, RequestsPerSecond: 2.5, Matchers: []mapper.Matcher{mapper.ByName, mapper.ByLabel("id")},
 		ClusterTags: []string{"a=b"}, AnyClusterTag: true, ExcludeSelector: "edge", NamesakeMaxAge: 5 * time.Minute,
-		Deletion:  instances.Deletion{Never: true, MinNodeAge: time.Minute, Misses: 4, MissInterval: 10 * time.Second, Witnesses: mapper.Off, BlindHold: mapper.Off, Unclaimed: true},
-		Topology:  topology.Policy{RegionFromZone: topology.DropLetter, Regions: map[string]string{"no": "010"}, Zones: map[string]string{"Main Hall": "main"}},
-		Addresses: nodeaddr.Policy{Families: []v1.IPFamily{"IPv6"}, Include: network("10.0.0.0/8"), Exclude: network("10.1.0.0/16"), Trusted: network("172.16.0.0/12")},
+		Deletion: instances.Deletion{Never: true, MinNodeAge: time.Minute, Misses: 4, MissInterval: 10 * time.Second, Witnesses: mapper.Off, BlindHold: mapper.Off, Unclaimed: true},
+		Topology: topology.Policy{RegionFromZone: topology.DropLetter, Regions: map[string]string{"no": "010"}, Zones: map[string]string{"Main Hall": "main"}},
+		Addresses: nodeaddr.Policy{Families: []v1.IPFamily{"IPv6"}, Include: network("10.0.0.0/8"), Exclude: network("10.1.0.0/16"), Trusted: network("172.16.0.0/12"),
+			External: network("192.0.2.0/24"), Prefer: network("10.2.0.0/16"), Order: nodeaddr.BackendOrder},
+		TagLabels: map[string]string{"pool": "example.com/pool"},
 	}
 	if diff := cmp.Diff(want, config.Options(), cmpopts.EquateComparable(netip.Prefix{})); diff != "" {
 		t.Error(diff)

@@ -1,6 +1,7 @@
 package nodeaddr
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"sync"
@@ -28,8 +29,11 @@ type lostIP struct {
 	since time.Time
 }
 
-// Apply is [Policy.Apply], but an IP that comes back within an hour gets its place back.
-func (h *History) Apply(p Policy, node *v1.Node, server []v1.NodeAddress) ([]v1.NodeAddress, error) {
+// Apply is [Policy.Apply], but an IP that comes back within an hour gets its place back. It
+// logs to the logger of ctx.
+func (h *History) Apply(
+	ctx context.Context, p Policy, node *v1.Node, server []v1.NodeAddress,
+) ([]v1.NodeAddress, error) {
 	if node == nil {
 		return p.Apply(node, server)
 	}
@@ -48,8 +52,8 @@ func (h *History) Apply(p Policy, node *v1.Node, server []v1.NodeAddress) ([]v1.
 			places = slices.Insert(places, min(lost.index, len(places)), lost.place)
 		}
 	}
-	addresses, err := p.apply(node, server, places)
-	if len(addresses) > 0 {
+	addresses, err := p.apply(ctx, node, server, places)
+	if len(addresses) > 0 && p.Order != BackendOrder {
 		h.remember(places)
 	}
 	return addresses, err

@@ -6,14 +6,18 @@ package nodeaddr
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
+	"unicode"
 
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	nodeutil "k8s.io/component-helpers/node/util"
+	"k8s.io/klog/v2"
 )
 
 // Policy filters and orders addresses. The zero value keeps every usable one.
@@ -27,24 +31,53 @@ type Policy struct {
 	// Trusted are the networks in which a kubelet's --node-ip is added as an
 	// InternalIP, even if the cloud does not know it.
 	Trusted []netip.Prefix
+	// External are the networks whose IPs are ExternalIP, whatever the backend says.
+	// That goes for a trusted --node-ip too.
+	External []netip.Prefix
+	// Prefer puts the IPs within these networks first, in this order. Families is
+	// stronger, and Order is weaker.
+	Prefer []netip.Prefix
+	// Order is [StableOrder] by default.
+	Order Order
 }
+
+// Order says how IPs are ordered where no other option does.
+type Order string
+
+// The orders.
+const (
+	// StableOrder keeps the Node's IPs in their places. An IP that replaces another
+	// takes its place, and other new ones follow in the backend's order.
+	StableOrder Order = "stable"
+	// BackendOrder is the backend's order, every time.
+	BackendOrder Order = "backend"
+)
 
 // Validate reports every problem with the policy.
 func (p Policy) Validate() error {
 	var errs []error
 	for i, family := range p.Families {
 		if family != v1.IPv4Protocol && family != v1.IPv6Protocol || slices.Index(p.Families, family) != i {
-			errs = append(errs, fmt.Errorf("addresses.families: %q is unknown or repeated; list IPv4, IPv6 or both", family))
+			errs = append(errs, fmt.Errorf(
+				"addresses.families: %q is unknown or repeated; list IPv4, IPv6 or both", family))
 		}
 	}
 	check := func(name string, networks []netip.Prefix) {
 		if slices.ContainsFunc(networks, func(n netip.Prefix) bool { return !n.IsValid() || n.Addr().Is4In6() }) {
-			errs = append(errs, fmt.Errorf("addresses.%s: a network is empty or invalid; write each like 192.0.2.0/24", name))
+			errs = append(errs, fmt.Errorf(
+				"addresses.%s: a network is empty or invalid; write each like 192.0.2.0/24", name))
 		}
 	}
 	check("include", p.Include)
 	check("exclude", p.Exclude)
 	check("trusted", p.Trusted)
+	check("external", p.External)
+	check("prefer", p.Prefer)
+
+	if p.Order != "" && p.Order != StableOrder && p.Order != BackendOrder {
+		errs = append(errs, fmt.Errorf("addresses.order: %q is no order; use %s or %s",
+			p.Order, StableOrder, BackendOrder))
+	}
 	return errors.Join(errs...)
 }
 
@@ -58,20 +91,25 @@ type entry struct {
 
 // Apply returns the addresses for node, given its server's. It changes neither.
 //
-// IPs that the node already has keep their order, one that replaces another takes its
-// place, and other new ones follow in the server's order; Families is stronger than all
-// that. Names keep their places. Empty, repeated, loopback, link-local, multicast and
-// unspecified addresses go. With no IP left the result is empty, which changes nothing,
-// whereas names alone would wipe the node's IPs.
+// IPs are ordered by Families, then Prefer, then Order. Names keep their places, lose a
+// trailing dot, and are dropped and logged if they have a space. Empty, repeated, loopback,
+// link-local, multicast and unspecified addresses go. With no IP left the result is
+// empty, which changes nothing, whereas names alone would wipe the node's IPs.
 func (p Policy) Apply(node *v1.Node, server []v1.NodeAddress) ([]v1.NodeAddress, error) {
 	if node == nil {
 		node = &v1.Node{}
 	}
-	return p.apply(node, server, placesOf(node))
+	return p.apply(context.Background(), node, server, placesOf(node))
 }
 
-func (p Policy) apply(node *v1.Node, server []v1.NodeAddress, places []place) ([]v1.NodeAddress, error) {
-	entries, err := p.usable(server)
+func (p Policy) apply(
+	ctx context.Context, node *v1.Node, server []v1.NodeAddress, places []place,
+) ([]v1.NodeAddress, error) {
+	entries, badNames, err := p.usable(server)
+	if len(badNames) > 0 {
+		klog.FromContext(ctx).Info("Dropped addresses that are no host names; correct the server's record",
+			"node", klog.KObj(node), "names", badNames)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -84,10 +122,13 @@ func (p Policy) apply(node *v1.Node, server []v1.NodeAddress, places []place) ([
 	if len(ips) == 0 {
 		return nil, nil
 	}
-	assignPlaces(node, ips, places)
+	if p.Order != BackendOrder {
+		assignPlaces(node, ips, places)
+	}
 	slices.SortStableFunc(ips, func(a, b entry) int {
 		return cmp.Or(
 			cmp.Compare(slices.Index(p.Families, family(a.ip)), slices.Index(p.Families, family(b.ip))),
+			cmp.Compare(p.preference(a.ip), p.preference(b.ip)),
 			cmp.Compare(a.position, b.position))
 	})
 
@@ -101,8 +142,24 @@ func (p Policy) apply(node *v1.Node, server []v1.NodeAddress, places []place) ([
 	return addresses, nil
 }
 
-func (p Policy) usable(addresses []v1.NodeAddress) ([]entry, error) {
-	entries := make([]entry, 0, len(addresses))
+// preference is lower for an IP that Prefer puts earlier.
+func (p Policy) preference(ip netip.Addr) int {
+	if at := slices.IndexFunc(p.Prefer, func(n netip.Prefix) bool { return n.Contains(ip) }); at >= 0 {
+		return at
+	}
+	return len(p.Prefer)
+}
+
+func (p Policy) typeOf(ip netip.Addr, given v1.NodeAddressType) v1.NodeAddressType {
+	if within(p.External, ip) {
+		return v1.NodeExternalIP
+	}
+	return given
+}
+
+// usable returns the addresses that are kept, each once and in its canonical spelling.
+func (p Policy) usable(addresses []v1.NodeAddress) (entries []entry, badNames []string, err error) {
+	entries = make([]entry, 0, len(addresses))
 	for _, address := range addresses {
 		e := entry{NodeAddress: address}
 		switch {
@@ -111,24 +168,39 @@ func (p Policy) usable(addresses []v1.NodeAddress) ([]entry, error) {
 		case isIP(address.Type):
 			ip, err := netip.ParseAddr(address.Address)
 			if err != nil {
-				return nil, fmt.Errorf("its %s %q is not an IP address; correct the server's record or the backend", address.Type, address.Address)
+				return nil, nil, fmt.Errorf("its %s %q is not an IP address; correct the server's record or the backend",
+					address.Type, address.Address)
 			}
 			e.ip = ip.Unmap().WithZone("")
 			if p.refusal(e.ip) != "" {
 				continue
 			}
-			if !ip.Is4() { // IPv4 parses in one spelling only
+			e.Type = p.typeOf(e.ip, e.Type)
+			if !ip.Is4() { // IPv4 parses in one spelling only.
 				e.Address = e.ip.String()
 			}
-		case address.Type != v1.NodeHostName && address.Type != v1.NodeInternalDNS && address.Type != v1.NodeExternalDNS:
-			return nil, fmt.Errorf("its address %q has the unknown type %q; use InternalIP, ExternalIP, Hostname, InternalDNS or ExternalDNS", address.Address, address.Type)
+		case isName(address.Type):
+			e.Address = strings.TrimSuffix(strings.TrimSpace(address.Address), ".")
+			if e.Address == "" || strings.ContainsFunc(e.Address, isSpaceOrControl) {
+				badNames = append(badNames, address.Address)
+				continue
+			}
+		default:
+			return nil, nil, fmt.Errorf("its address %q has the unknown type %q; "+
+				"use InternalIP, ExternalIP, Hostname, InternalDNS or ExternalDNS", address.Address, address.Type)
 		}
 		if !slices.Contains(entries, e) {
 			entries = append(entries, e)
 		}
 	}
-	return entries, nil
+	return entries, badNames, nil
 }
+
+func isName(kind v1.NodeAddressType) bool {
+	return kind == v1.NodeHostName || kind == v1.NodeInternalDNS || kind == v1.NodeExternalDNS
+}
+
+func isSpaceOrControl(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
 
 // refusal says why an IP is not kept, or is empty.
 func (p Policy) refusal(ip netip.Addr) string {
@@ -155,7 +227,8 @@ func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
 	}
 	provided, err := nodeutil.ParseNodeIPAnnotation(text)
 	if err != nil {
-		return nil, fmt.Errorf("the kubelet's --node-ip %q is invalid (%w); correct it and restart the kubelet", text, err)
+		return nil, fmt.Errorf("the kubelet's --node-ip %q is invalid (%w); correct it and restart the kubelet",
+			text, err)
 	}
 	noIPs := !slices.ContainsFunc(entries, func(e entry) bool { return e.ip.IsValid() })
 	for _, raw := range provided {
@@ -166,15 +239,16 @@ func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
 		case refusal != "":
 			return nil, fmt.Errorf("the kubelet's --node-ip %s %s; change one of them", ip, refusal)
 		case !within(p.Trusted, ip):
-			return nil, fmt.Errorf("the kubelet's --node-ip %s is not among the server's addresses; correct it, or add its network to the option addresses.trusted", ip)
+			return nil, fmt.Errorf("the kubelet's --node-ip %s is not among the server's addresses; "+
+				"correct it, or add its network to the option addresses.trusted", ip)
 		default:
-			address := v1.NodeAddress{Type: v1.NodeInternalIP, Address: ip.String()}
+			address := v1.NodeAddress{Type: p.typeOf(ip, v1.NodeInternalIP), Address: ip.String()}
 			entries = append(entries, entry{NodeAddress: address, ip: ip})
 		}
 	}
 	if noIPs {
 		// The provided IP alone would wipe the others while the cloud reports none.
-		current, _ := p.usable(node.Status.Addresses) // an unreadable status has nothing to keep
+		current, _, _ := p.usable(node.Status.Addresses) // An unreadable status has nothing to keep.
 		for _, e := range current {
 			if e.ip.IsValid() && !slices.Contains(entries, e) {
 				entries = append(entries, e)

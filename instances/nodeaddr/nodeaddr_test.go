@@ -39,6 +39,7 @@ func node(has, provided string) *v1.Node {
 func TestApply(t *testing.T) {
 	type policy = nodeaddr.Policy
 	v6First, v4Only := policy{Families: []v1.IPFamily{"IPv6", "IPv4"}}, policy{Families: []v1.IPFamily{"IPv4"}}
+	preferring := policy{Prefer: append(networks("172.16.0.0/12"), networks("10.0.0.0/8")...)}
 	trusting := policy{Trusted: networks("172.16.0.0/12")}
 	for name, tc := range map[string]struct {
 		policy                           policy
@@ -49,6 +50,12 @@ func TestApply(t *testing.T) {
 		"a replacement takes the place":       {has: "10.0.0.9 10.0.0.1", server: "10.0.0.1 10.0.0.3", want: "10.0.0.3 10.0.0.1"},
 		"the closest one does":                {has: "10.0.0.9 172.16.0.1", server: "192.0.2.1 172.16.0.1 10.0.0.3", want: "10.0.0.3 172.16.0.1 192.0.2.1"},
 		"of the same type":                    {has: "10.0.0.9 10.0.0.1", server: "ExternalIP=10.0.0.3 10.0.0.1", want: "10.0.0.1 ExternalIP=10.0.0.3"},
+		"the backend's order":                 {policy: policy{Order: nodeaddr.BackendOrder}, has: "10.0.0.100 10.0.0.1", server: "10.0.0.1 10.0.0.100", want: "10.0.0.1 10.0.0.100"},
+		"prefer beats the node's order":       {policy: preferring, has: "192.0.2.1 10.0.0.1 172.16.0.1", server: "192.0.2.1 10.0.0.1 172.16.0.1", want: "172.16.0.1 10.0.0.1 192.0.2.1"},
+		"families beat prefer":                {policy: policy{Families: v6First.Families, Prefer: preferring.Prefer}, server: "10.0.0.1 2001:db8::1", want: "2001:db8::1 10.0.0.1"},
+		"external changes the type":           {policy: policy{External: networks("192.0.2.0/24")}, server: "10.0.0.1 192.0.2.1 ExternalIP=192.0.2.1", want: "10.0.0.1 ExternalIP=192.0.2.1"},
+		"a trusted IP can be external":        {policy: policy{Trusted: networks("2001:db8::/32"), External: networks("2001:db8::/32")}, provided: "2001:db8::5", server: "10.0.0.1", want: "10.0.0.1 ExternalIP=2001:db8::5"},
+		"a name loses its trailing dot":       {server: "10.0.0.1 InternalDNS=n.example. InternalDNS=n.example", want: "10.0.0.1 InternalDNS=n.example"},
 		"junk goes":                           {server: "InternalIP= 127.0.0.1 ::1 169.254.0.1 fe80::1%eth0 0.0.0.0 :: 10.0.0.1 ::ffff:10.0.0.1 Hostname=n Hostname=n", want: "10.0.0.1 Hostname=n"},
 		"one IP can have two types":           {server: "192.0.2.1 ExternalIP=192.0.2.1", want: "192.0.2.1 ExternalIP=192.0.2.1"},
 		"names alone are nothing":             {has: "10.0.0.1", server: "Hostname=n 127.0.0.1"},

@@ -17,6 +17,8 @@ type field struct {
 	env      string
 	required bool
 	index    []int
+	// extension is the index of the struct that holds further keys of this section, or nil.
+	extension []int
 }
 
 // fieldsOf returns a struct's fields, with those of embedded and inline structs in their place.
@@ -33,14 +35,18 @@ func (b *binder) fieldsOf(t reflect.Type) []field {
 		case key == "" && f.Type.Kind() == reflect.Struct && (f.Anonymous || option == "inline"):
 			for _, inner := range b.fieldsOf(f.Type) {
 				inner.index = append([]int{i}, inner.index...)
+				if inner.extension != nil {
+					inner.extension = append([]int{i}, inner.extension...)
+				}
 				fields = append(fields, inner)
 			}
 		case f.IsExported() && key != "-":
 			fields = append(fields, field{
-				key:      cmp.Or(key, f.Name),
-				env:      f.Tag.Get("env"),
-				required: f.Tag.Get("required") == "true",
-				index:    []int{i},
+				key:       cmp.Or(key, f.Name),
+				env:       f.Tag.Get("env"),
+				required:  f.Tag.Get("required") == "true",
+				index:     []int{i},
+				extension: extensionOf(t, key),
 			})
 		}
 	}
@@ -65,7 +71,7 @@ func (b *binder) bindStruct(n *yaml.Node, v reflect.Value, path string) {
 
 		given[i] = true
 		if fieldPath := join(path, fields[i].key); !b.omits(fieldPath) {
-			b.bind(p.value, v.FieldByIndex(fields[i].index), fieldPath)
+			b.bindField(p.value, v, fields[i], fieldPath)
 		}
 	}
 

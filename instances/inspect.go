@@ -1,0 +1,104 @@
+package instances
+
+// This file has the read-only questions, for explain and for package nodesync. They record nothing,
+// so they never count as evidence for a deletion, and they cause no event.
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	v1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+)
+
+// Inspect returns what InstanceMetadata would, and changes nothing. It shares the cache. A
+// missing server is a plain error, and so is a node that is left alone.
+func (i *Instances[S]) Inspect(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	return inspect(ctx, i.inquire(node, askMetadata))
+}
+
+// Inspect is [Instances.Inspect].
+func (c *Combined) Inspect(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	return inspect(ctx, c.route(node, askMetadata))
+}
+
+func inspect(ctx context.Context, in inquiry) (*cloudprovider.InstanceMetadata, error) {
+	in.readOnly = true
+	a := ask(ctx, in)
+	if a.metadata == nil {
+		return nil, decisionError{a.Decision}
+	}
+	return a.metadata, nil
+}
+
+// IsStopped reports whether a direct read, begun now, shows the node's server stopped. It
+// changes nothing. A missing server is an error.
+func (i *Instances[S]) IsStopped(ctx context.Context, node *v1.Node) (bool, error) {
+	return isStopped(ctx, i.inquire(node, askShutdown))
+}
+
+// IsStopped is [Instances.IsStopped].
+func (c *Combined) IsStopped(ctx context.Context, node *v1.Node) (bool, error) {
+	return isStopped(ctx, c.route(node, askShutdown))
+}
+
+func isStopped(ctx context.Context, in inquiry) (bool, error) {
+	in.readOnly = true
+	in.direct = true
+	return ask(ctx, in).isShutDown()
+}
+
+// A metadataWatcher is called with each answer of InstanceMetadata.
+type metadataWatcher = func(*v1.Node, *cloudprovider.InstanceMetadata)
+
+// WatchMetadata has f called with each node and its metadata, just before InstanceMetadata
+// returns that, until stop is called. A controller can so follow Kubernetes' own sweep at no
+// cost to the cloud. f must not block, and must copy what it keeps.
+func (i *Instances[S]) WatchMetadata(f func(*v1.Node, *cloudprovider.InstanceMetadata)) (stop func()) {
+	return i.watchers.add(f)
+}
+
+// WatchMetadata is [Instances.WatchMetadata].
+func (c *Combined) WatchMetadata(f func(*v1.Node, *cloudprovider.InstanceMetadata)) (stop func()) {
+	return c.watchers.add(f)
+}
+
+// metadataWatchers is a list that is replaced and never changed, so it is read without a lock.
+type metadataWatchers struct {
+	list atomic.Pointer[[]*metadataWatcher]
+}
+
+func (w *metadataWatchers) add(f metadataWatcher) (stop func()) {
+	if f == nil {
+		return func() {}
+	}
+	w.update(func(list []*metadataWatcher) []*metadataWatcher { return append(list, &f) })
+	return func() {
+		w.update(func(list []*metadataWatcher) []*metadataWatcher {
+			return slices.DeleteFunc(list, func(other *metadataWatcher) bool { return other == &f })
+		})
+	}
+}
+
+func (w *metadataWatchers) update(change func([]*metadataWatcher) []*metadataWatcher) {
+	for {
+		var list []*metadataWatcher
+		old := w.list.Load()
+		if old != nil {
+			list = slices.Clone(*old)
+		}
+		list = change(list)
+		if w.list.CompareAndSwap(old, &list) {
+			return
+		}
+	}
+}
+
+func (w *metadataWatchers) notify(node *v1.Node, a answer) {
+	if list := w.list.Load(); list != nil && a.metadata != nil {
+		for _, f := range *list {
+			(*f)(node, a.metadata)
+		}
+	}
+}
