@@ -46,7 +46,14 @@ func TestChangingServers(t *testing.T) {
 		servers, _ := cloud.LookupByName(t.Context(), mapper.Query{Name: "n"})
 		got = append(got, fmt.Sprintf("%t %s %s %s", ok, servers[0].ID, servers[0].State, servers[0].Tags["k"]))
 	}
-	want := []string{"true 1 stopped v", "true 1 running v", "true 1 terminated v", "true 2 running ", "false 2 running ", "false 2 running "}
+	want := []string{
+		"true 1 stopped v",
+		"true 1 running v",
+		"true 1 terminated v",
+		"true 2 running ",
+		"false 2 running ",
+		"false 2 running ",
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -59,18 +66,54 @@ func TestFaults(t *testing.T) {
 		fault fake.Fault
 		want  string
 	}{
-		"lasting":        {fake.Fault{Err: failure}, "[failure failure failure] 0s"},
-		"once":           {fake.Fault{Err: failure, Times: 1}, "[failure <nil> <nil>] 0s"},
-		"one op":         {fake.Fault{Err: failure, Op: mapper.OpList}, "[<nil> <nil> failure] 0s"},
-		"one server":     {fake.Fault{Err: failure, ID: "1"}, "[failure failure <nil>] 0s"},
-		"another zone":   {fake.Fault{Err: failure, Zone: "b"}, "[<nil> <nil> <nil>] 0s"},
-		"latency":        {fake.Fault{Latency: time.Second}, "[<nil> <nil> <nil>] 3s"},
-		"too slow":       {fake.Fault{Latency: time.Minute, Times: 1}, "[context deadline exceeded <nil> <nil>] 10s"},
-		"hang for 15 s":  {fake.Fault{Hang: true, For: 15 * time.Second}, "[context deadline exceeded <nil> <nil>] 15s"},
-		"deaf hang":      {fake.Fault{Hang: true, For: time.Minute, IgnoreContext: true}, "[<nil> <nil> <nil>] 1m0s"},
-		"throttle":       {fake.Fault{Throttle: time.Second, Times: 1}, "[throttled for 1s: too many requests <nil> <nil>] 0s"},
-		"blind":          {fake.Fault{Blind: true}, "[instance not found empty empty] 0s"},
-		"late for a bit": {fake.Fault{Blind: true, ID: "1", For: time.Second, Latency: 2 * time.Second}, "[instance not found <nil> <nil>] 2s"},
+		"lasting": {
+			fake.Fault{Err: failure},
+			"[failure failure failure] 0s",
+		},
+		"once": {
+			fake.Fault{Err: failure, Times: 1},
+			"[failure <nil> <nil>] 0s",
+		},
+		"one op": {
+			fake.Fault{Err: failure, Op: mapper.OpList},
+			"[<nil> <nil> failure] 0s",
+		},
+		"one server": {
+			fake.Fault{Err: failure, ID: "1"},
+			"[failure failure <nil>] 0s",
+		},
+		"another zone": {
+			fake.Fault{Err: failure, Zone: "b"},
+			"[<nil> <nil> <nil>] 0s",
+		},
+		"latency": {
+			fake.Fault{Latency: time.Second},
+			"[<nil> <nil> <nil>] 3s",
+		},
+		"too slow": {
+			fake.Fault{Latency: time.Minute, Times: 1},
+			"[context deadline exceeded <nil> <nil>] 10s",
+		},
+		"hang for 15 s": {
+			fake.Fault{Hang: true, For: 15 * time.Second},
+			"[context deadline exceeded <nil> <nil>] 15s",
+		},
+		"deaf hang": {
+			fake.Fault{Hang: true, For: time.Minute, IgnoreContext: true},
+			"[<nil> <nil> <nil>] 1m0s",
+		},
+		"throttle": {
+			fake.Fault{Throttle: time.Second, Times: 1},
+			"[throttled for 1s: too many requests <nil> <nil>] 0s",
+		},
+		"blind": {
+			fake.Fault{Blind: true},
+			"[instance not found empty empty] 0s",
+		},
+		"late for a bit": {
+			fake.Fault{Blind: true, ID: "1", For: time.Second, Latency: 2 * time.Second},
+			"[instance not found <nil> <nil>] 2s",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -91,7 +134,9 @@ func TestFaults(t *testing.T) {
 				_, byID := cloud.LookupByID(limited(), fake.IDs.ID("1"))
 				byName := orEmpty(cloud.LookupByName(limited(), mapper.Query{Name: "n"}))
 				page, _, err := cloud.List(limited(), mapper.ListOptions{})
-				if got := fmt.Sprint([]error{byID, byName, orEmpty(page, err)}, time.Since(start)); got != tc.want {
+
+				got := fmt.Sprint([]error{byID, byName, orEmpty(page, err)}, time.Since(start))
+				if got != tc.want {
 					t.Errorf("got %s, want %s", got, tc.want)
 				}
 				if calls := cloud.ResetCalls(); len(calls) != 3 || len(cloud.Calls()) != 0 {
@@ -103,14 +148,31 @@ func TestFaults(t *testing.T) {
 }
 
 func TestNode(t *testing.T) {
-	if plain := fake.Node("n"); !plain.CreationTimestamp.IsZero() || mapper.Reporting(plain) || mapper.Uninitialized(plain) {
+	plain := fake.Node("n")
+	if !plain.CreationTimestamp.IsZero() || mapper.Reporting(plain) || mapper.Uninitialized(plain) {
 		t.Errorf("a plain node has a history: %v", plain)
 	}
-	node := fake.Node("n", fake.Age(time.Hour), fake.Uninitialized(), fake.Ready(v1.ConditionUnknown), fake.Ready(v1.ConditionTrue),
-		fake.ProviderID("fake://1"), fake.Label("a", "b"), fake.NodeIP("10.0.0.1"))
-	if node.UID == "" || !mapper.Reporting(node) || !mapper.Uninitialized(node) || len(node.Status.Conditions) != 1 ||
-		node.Spec.ProviderID != "fake://1" || node.Labels["a"] != "b" || node.Annotations["alpha.kubernetes.io/provided-node-ip"] != "10.0.0.1" {
-		t.Errorf("an option had no effect: %v", node)
+
+	node := fake.Node("n",
+		fake.Age(time.Hour),
+		fake.Uninitialized(),
+		fake.Ready(v1.ConditionUnknown),
+		fake.Ready(v1.ConditionTrue),
+		fake.ProviderID("fake://1"),
+		fake.Label("a", "b"),
+		fake.NodeIP("10.0.0.1"),
+	)
+	for option, worked := range map[string]bool{
+		"Age":           node.UID != "",
+		"Uninitialized": mapper.Uninitialized(node),
+		"Ready":         mapper.Reporting(node) && len(node.Status.Conditions) == 1,
+		"ProviderID":    node.Spec.ProviderID == "fake://1",
+		"Label":         node.Labels["a"] == "b",
+		"NodeIP":        node.Annotations["alpha.kubernetes.io/provided-node-ip"] == "10.0.0.1",
+	} {
+		if !worked {
+			t.Errorf("%s had no effect: %v", option, node)
+		}
 	}
 }
 

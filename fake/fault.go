@@ -43,8 +43,8 @@ type Fault struct {
 
 type activeFault struct {
 	Fault
-	used int
-	over context.Context
+	used int             // the calls that it has selected, under the backend's lock
+	over context.Context // done once it is ended, or For has passed
 }
 
 // Inject starts a fault, and returns the function that ends it.
@@ -55,6 +55,7 @@ func (b *Backend) Inject(f Fault) (end func()) {
 	} else {
 		over, end = context.WithCancel(context.Background())
 	}
+
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.faults = append(b.faults, &activeFault{Fault: f, over: over})
@@ -85,38 +86,55 @@ func (b *Backend) ResetCalls() []Call {
 	return calls
 }
 
-// serve logs a call, runs read under the lock, and then plays the faults.
-func (b *Backend) serve(ctx context.Context, call Call, read func(hidden func(Server) bool)) error {
+// A faultSet is the faults that apply to one call.
+type faultSet []*activeFault
+
+func (faults faultSet) hide(s Server) bool {
+	return slices.ContainsFunc(faults, func(f *activeFault) bool { return f.Blind && f.selects(s) })
+}
+
+// serve answers a call. It reads first and plays the faults afterwards, so that a delayed answer
+// is as old as the call.
+func (b *Backend) serve(ctx context.Context, call Call, read func(faultSet)) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	b.mu.Lock()
-	if call.Op != mapper.OpMetadata {
-		b.calls = append(b.calls, call)
-		if err := b.spendQuota(); err != nil {
-			b.mu.Unlock()
-			return err
-		}
+	faults, err := b.receive(call, read)
+	if err != nil {
+		return err
 	}
-	faults := b.faultsFor(call)
-	read(func(s Server) bool {
-		return slices.ContainsFunc(faults, func(f *activeFault) bool { return f.Blind && f.selects(s) })
-	})
-	b.mu.Unlock()
 
-	var err error
+	// Every fault is played, so that delays add up. The first error wins.
 	for _, f := range faults {
 		err = cmp.Or(err, f.play(ctx))
 	}
 	return err
 }
 
-func (b *Backend) faultsFor(call Call) (faults []*activeFault) {
-	b.faults = slices.DeleteFunc(b.faults, func(f *activeFault) bool {
-		return f.over.Err() != nil || f.Times > 0 && f.used >= f.Times
-	})
+// receive logs a call, charges it to the quota, and runs read under the lock.
+func (b *Backend) receive(call Call, read func(faultSet)) (faultSet, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+
+	if call.Op != mapper.OpMetadata {
+		b.calls = append(b.calls, call)
+		if err := b.spendQuota(); err != nil {
+			return nil, err
+		}
+	}
+
+	faults := b.faultsFor(call)
+	read(faults)
+	return faults, nil
+}
+
+// faultsFor returns the faults that apply to a call, and counts it against their Times.
+func (b *Backend) faultsFor(call Call) faultSet {
+	b.faults = slices.DeleteFunc(b.faults, (*activeFault).ended)
+
+	var faults faultSet
 	for _, f := range b.faults {
-		if (f.Op == call.Op || f.Op == "" && call.Op != mapper.OpMetadata) && b.concerns(call, f) {
+		if f.selectsOp(call.Op) && b.concerns(call, f) {
 			f.used++
 			faults = append(faults, f)
 		}
@@ -124,6 +142,7 @@ func (b *Backend) faultsFor(call Call) (faults []*activeFault) {
 	return faults
 }
 
+// concerns reports whether a call is about a server that the fault selects.
 func (b *Backend) concerns(call Call, f *activeFault) bool {
 	switch {
 	case f.ID == "" && f.Zone == "" && f.Region == "":
@@ -133,11 +152,29 @@ func (b *Backend) concerns(call Call, f *activeFault) bool {
 		server := b.servers[call.Subject]
 		server.ID = call.Subject
 		return f.selects(server)
-	case f.Blind || call.Op == mapper.OpList:
-		return f.Blind
+	case f.Blind:
+		// Any list or look-up by name may have a server to hide.
+		return true
+	case call.Op == mapper.OpList:
+		return false
 	default:
-		return slices.ContainsFunc(b.ids(), func(id string) bool { return b.servers[id].Name == call.Subject && f.selects(b.servers[id]) })
+		return slices.ContainsFunc(b.ids(), func(id string) bool {
+			server := b.servers[id]
+			return server.Name == call.Subject && f.selects(server)
+		})
 	}
+}
+
+func (f *activeFault) ended() bool {
+	usedUp := f.Times > 0 && f.used >= f.Times
+	return usedUp || f.over.Err() != nil
+}
+
+func (f *activeFault) selectsOp(op mapper.Op) bool {
+	if f.Op == "" {
+		return op != mapper.OpMetadata
+	}
+	return f.Op == op
 }
 
 func (f *activeFault) selects(s Server) bool {
@@ -146,10 +183,12 @@ func (f *activeFault) selects(s Server) bool {
 		(f.Region == "" || f.Region == s.Region)
 }
 
+// play does to a call what the fault says, and returns the call's error.
 func (f *activeFault) play(ctx context.Context) error {
 	if f.IgnoreContext {
 		ctx = context.WithoutCancel(ctx)
 	}
+
 	if f.Latency > 0 {
 		select {
 		case <-time.After(f.Latency):
@@ -164,6 +203,7 @@ func (f *activeFault) play(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+
 	if f.Panic {
 		panic("injected fault")
 	}

@@ -31,7 +31,9 @@ func ProviderID(providerID string) NodeOption {
 func Uninitialized() NodeOption {
 	return func(node *v1.Node) {
 		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{
-			Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: v1.TaintEffectNoSchedule,
+			Key:    cloudproviderapi.TaintExternalCloudProvider,
+			Value:  "true",
+			Effect: v1.TaintEffectNoSchedule,
 		})
 	}
 }
@@ -40,7 +42,8 @@ func Uninitialized() NodeOption {
 // then apply to it.
 func Age(age time.Duration) NodeOption {
 	return func(node *v1.Node) {
-		node.CreationTimestamp, node.UID = metav1.NewTime(time.Now().Add(-age)), uuid.NewUUID()
+		node.CreationTimestamp = metav1.NewTime(time.Now().Add(-age))
+		node.UID = uuid.NewUUID()
 	}
 }
 
