@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -23,6 +25,14 @@ type Harness struct {
 	Create func(ctx context.Context, name string) (providerid.ID, error)
 	// Delete destroys a server. Stop and Start power it off and on.
 	Delete, Stop, Start func(ctx context.Context, id providerid.ID) error
+	// Node returns the Node that a created server's kubelet would register, for a backend or a
+	// matcher that reads its system UUID or --node-ip. It is called once the server runs. By
+	// default the Node has only the name.
+	Node func(ctx context.Context, name string, id providerid.ID) (*v1.Node, error)
+	// Reuse destroys a server and starts another machine under its ID, which a node of this
+	// new name should match. It returns once Node can describe the new machine. Set it if the
+	// cloud reuses IDs: the backend must then be a [mapper.ReplacementChecker].
+	Reuse func(ctx context.Context, id providerid.ID, name string) error
 	// MissingID is a well-formed ID that no server has.
 	MissingID providerid.ID
 	// Break makes the API answer every request with this HTTP status, or its equivalent,
@@ -54,14 +64,18 @@ func Run[S any](t testing.TB, backend instances.Backend[S], ids *providerid.Code
 		t.Errorf("backendtest: the Harness needs Create, Delete and a valid MissingID")
 		return
 	}
+
 	h.Options.MaxStaleness = 0
 	if _, err := instances.New(backend, ids, h.Options); err != nil {
 		t.Errorf("backendtest: %v", err)
 		return
 	}
+
 	for _, r := range rules[S]() {
 		// Random names keep clear of whatever else is in a real account.
-		s := &suite[S]{ctx: t.Context(), backend: backend, ids: ids, h: h, name: fmt.Sprintf("ikt%08x", rand.Uint32())}
+		name := fmt.Sprintf("ikt%08x", rand.Uint32())
+		s := &suite[S]{ctx: t.Context(), backend: backend, ids: ids, harness: h, name: name}
+
 		err := s.run(r.check)
 		var unchecked notChecked
 		if errors.As(err, &unchecked) {
@@ -69,37 +83,105 @@ func Run[S any](t testing.TB, backend instances.Backend[S], ids *providerid.Code
 		} else if err != nil {
 			t.Errorf("rule %q is broken: %v\nIn a cluster: %s", r.name, s.redact(err), r.harm)
 		}
+
 		if err := s.cleanUp(); err != nil {
 			t.Errorf("backendtest: servers were left behind: %v", s.redact(err))
 		}
 	}
 }
 
+// notChecked is a rule's result when the harness or the backend lacks what it needs.
 type notChecked string
 
 func (n notChecked) Error() string { return string(n) }
 
 type rule[S any] struct {
-	name, harm string
-	check      func(*suite[S]) error
+	name  string
+	harm  string // what breaking it does to a cluster
+	check func(*suite[S]) error
 }
 
 func rules[S any]() []rule[S] {
 	return []rule[S]{
-		{"capabilities", "an optional method is never called, so the CCM is slower or less safe than was meant", (*suite[S]).capabilities},
-		{"IDs round-trip", "a node gets a provider ID under which its server cannot be found, for good", (*suite[S]).roundTrip},
-		{"absence is ErrNotFound", "the Nodes of deleted servers stay for ever, and so do their pods", (*suite[S]).absence},
-		{"failure is not absence", "an outage or an expired token gets live Nodes deleted", (*suite[S]).failures},
-		{"throttling is marked", "the CCM keeps sending while it is throttled, and uses up the account's rate limit", (*suite[S]).throttling},
-		{"secrets stay out of errors", "the token appears in logs and in Node events", (*suite[S]).secrets},
-		{"stopped is not terminated", "powering a server off deletes its Node, or leaves it without the shutdown taint", (*suite[S]).power},
-		{"look-ups and the list agree", "a node's verdict or metadata depends on which read was cheaper", (*suite[S]).agreement},
-		{"every page is read", "servers beyond a page cost a request each, or count as missing", (*suite[S]).pages},
-		{"every duplicate is returned", "a node is bound for good to whichever namesake came first", (*suite[S]).duplicates},
-		{"near matches do not hide a server", "a node stays uninitialized, and is deleted when its kubelet pauses", (*suite[S]).nearMatches},
-		{"names are text", "a name is read as a pattern or as a parameter, and finds the wrong servers", (*suite[S]).literalNames},
-		{"contexts are honoured", "hung calls pile up until the CCM refuses to make more", (*suite[S]).contexts},
-		{"metadata is valid and stable", "a node stays uninitialized, lacks labels or addresses, or is rewritten every 5 minutes", (*suite[S]).metadata},
-		{"concurrent use is safe", "one node gets another's answer", (*suite[S]).concurrency},
+		{
+			name:  "capabilities",
+			harm:  "an optional method is never called, so the CCM is slower or less safe than was meant",
+			check: (*suite[S]).capabilities,
+		},
+		{
+			name:  "IDs round-trip",
+			harm:  "a node gets a provider ID under which its server cannot be found, for good",
+			check: (*suite[S]).roundTrip,
+		},
+		{
+			name:  "absence is ErrNotFound",
+			harm:  "the Nodes of deleted servers stay for ever, and so do their pods",
+			check: (*suite[S]).absence,
+		},
+		{
+			name:  "reused IDs are noticed",
+			harm:  "a dead Node stays and takes another machine's addresses, or a live Node is deleted",
+			check: (*suite[S]).reuse,
+		},
+		{
+			name:  "failure is not absence",
+			harm:  "an outage or an expired token gets live Nodes deleted",
+			check: (*suite[S]).failures,
+		},
+		{
+			name:  "throttling is marked",
+			harm:  "the CCM keeps sending while it is throttled, and uses up the account's rate limit",
+			check: (*suite[S]).throttling,
+		},
+		{
+			name:  "secrets stay out of errors",
+			harm:  "the token appears in logs and in Node events",
+			check: (*suite[S]).secrets,
+		},
+		{
+			name:  "stopped is not terminated",
+			harm:  "powering a server off deletes its Node, or leaves it without the shutdown taint",
+			check: (*suite[S]).power,
+		},
+		{
+			name:  "look-ups and the list agree",
+			harm:  "a node's verdict or metadata depends on which read was cheaper",
+			check: (*suite[S]).agreement,
+		},
+		{
+			name:  "every page is read",
+			harm:  "servers beyond a page cost a request each, or count as missing",
+			check: (*suite[S]).pages,
+		},
+		{
+			name:  "every duplicate is returned",
+			harm:  "a node is bound for good to whichever namesake came first",
+			check: (*suite[S]).duplicates,
+		},
+		{
+			name:  "near matches do not hide a server",
+			harm:  "a node stays uninitialized, and is deleted when its kubelet pauses",
+			check: (*suite[S]).nearMatches,
+		},
+		{
+			name:  "names are text",
+			harm:  "a name is read as a pattern or as a parameter, and finds the wrong servers",
+			check: (*suite[S]).literalNames,
+		},
+		{
+			name:  "contexts are honoured",
+			harm:  "hung calls pile up until the CCM refuses to make more",
+			check: (*suite[S]).contexts,
+		},
+		{
+			name:  "metadata is valid and stable",
+			harm:  "a node stays uninitialized, lacks labels or addresses, or is rewritten every 5 minutes",
+			check: (*suite[S]).metadata,
+		},
+		{
+			name:  "concurrent use is safe",
+			harm:  "one node gets another's answer",
+			check: (*suite[S]).concurrency,
+		},
 	}
 }

@@ -13,21 +13,28 @@ import (
 	"github.com/instancekit/instancekit/mapper"
 )
 
-var failingStatuses = []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError}
+var failingStatuses = []int{
+	http.StatusUnauthorized,
+	http.StatusForbidden,
+	http.StatusTooManyRequests,
+	http.StatusInternalServerError,
+}
 
 // whileBroken runs check on the error of every read, under each status.
 func (s *suite[S]) whileBroken(statuses []int, check func(error) error) error {
-	if s.h.Break == nil {
+	if s.harness.Break == nil {
 		return notChecked("the harness has no Break")
 	}
-	ids, err := s.create(s.name)
+	m, err := s.create(s.name)
 	if err != nil {
 		return err
 	}
+
 	for _, status := range statuses {
-		restore := s.h.Break(status)
-		err := s.eachRead(ids[0], s.name, func(_ []S, err error) error { return check(err) })
-		if restore(); err != nil {
+		restore := s.harness.Break(status)
+		err := s.eachRead(m, func(_ []S, err error) error { return check(err) })
+		restore()
+		if err != nil {
 			return fmt.Errorf("while the API answers %d: %w", status, err)
 		}
 	}
@@ -44,7 +51,7 @@ func (s *suite[S]) failures() error {
 }
 
 func (s *suite[S]) throttling() error {
-	if !s.h.Throttles {
+	if !s.harness.Throttles {
 		return notChecked("the harness does not claim Throttles")
 	}
 	return s.whileBroken([]int{http.StatusTooManyRequests}, func(err error) error {
@@ -56,11 +63,11 @@ func (s *suite[S]) throttling() error {
 }
 
 func (s *suite[S]) secrets() error {
-	if s.h.Secret == "" {
+	if s.harness.Secret == "" {
 		return notChecked("the harness has no Secret")
 	}
 	return s.whileBroken(failingStatuses, func(err error) error {
-		if strings.Contains(fmt.Sprintf("%+v", err), s.h.Secret) {
+		if strings.Contains(fmt.Sprintf("%+v", err), s.harness.Secret) {
 			return fmt.Errorf("its error has the secret: %w", err)
 		}
 		return nil
@@ -68,24 +75,36 @@ func (s *suite[S]) secrets() error {
 }
 
 func (s *suite[S]) contexts() error {
-	ids, err := s.create(s.name)
+	m, err := s.create(s.name)
 	if err != nil {
 		return err
 	}
-	byID, byName, list := s.reads(ids[0], s.name)
-	within := func(d time.Duration, situation string) error {
-		for _, r := range []read[S]{byID, byName, list} {
-			ctx, cancel := context.WithTimeout(s.ctx, d)
-			_, err := guarded(d+10*time.Second, func() ([]S, error) { return r.call(ctx) })
-			if cancel(); err == nil || errors.Is(err, errNoAnswer) || errors.Is(err, mapper.ErrNotFound) {
-				return fmt.Errorf("%s: %s must return the context's error, and gave: %w", situation, r.method, orNone(err))
-			}
-		}
+
+	if err := s.readsEndAfter(0, m); err != nil {
+		return fmt.Errorf("with a context that has ended: %w", err)
+	}
+	if s.harness.Hang == nil {
 		return nil
 	}
-	if err := within(0, "with a context that has ended"); err != nil || s.h.Hang == nil {
-		return err
+
+	restore := s.harness.Hang()
+	defer restore()
+	if err := s.readsEndAfter(50*time.Millisecond, m); err != nil {
+		return fmt.Errorf("while the API hangs: %w", err)
 	}
-	defer s.h.Hang()()
-	return within(50*time.Millisecond, "while the API hangs")
+	return nil
+}
+
+// readsEndAfter checks that every read fails when its context ends.
+func (s *suite[S]) readsEndAfter(timeout time.Duration, m machine) error {
+	const grace = 10 * time.Second
+	for _, r := range s.reads(m) {
+		ctx, cancel := context.WithTimeout(s.ctx, timeout)
+		_, err := guarded(timeout+grace, func() ([]S, error) { return r.call(ctx) })
+		cancel()
+		if err == nil || errors.Is(err, errNoAnswer) || errors.Is(err, mapper.ErrNotFound) {
+			return fmt.Errorf("%s must return the context's error, and gave: %w", r.method, orNone(err))
+		}
+	}
+	return nil
 }

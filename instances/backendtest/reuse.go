@@ -1,0 +1,80 @@
+package backendtest
+
+// The rule for a cloud that gives a destroyed server's ID to another machine.
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/instancekit/instancekit/mapper"
+)
+
+func (s *suite[S]) reuse() error {
+	checker, isChecker := s.backend.(mapper.ReplacementChecker[S])
+	switch {
+	case s.harness.Reuse == nil && !isChecker:
+		return nil // Nothing says that this cloud reuses IDs.
+	case s.harness.Reuse == nil:
+		return notChecked("the harness has no Reuse")
+	case !isChecker:
+		return errors.New("the harness has Reuse, and the backend is no ReplacementChecker; give it a Replaced method")
+	}
+
+	first, err := s.create(s.name + "a")
+	if err != nil {
+		return err
+	}
+	if err := s.eventually(func() error { return s.acceptsOwnServer(checker, first) }); err != nil {
+		return err
+	}
+
+	name := s.name + "b"
+	if err := s.harness.Reuse(s.ctx, first.id, name); err != nil {
+		return fmt.Errorf("the harness could not reuse %s: %w", first.id, err)
+	}
+	if err := s.eventually(func() error { return s.rejectsSuccessor(checker, first) }); err != nil {
+		return err
+	}
+
+	second, err := s.awaitMachine(first.id, name)
+	if err != nil {
+		return err
+	}
+	if err := s.eventually(func() error { return s.acceptsOwnServer(checker, second) }); err != nil {
+		return fmt.Errorf("after Reuse: %w", err)
+	}
+	return nil
+}
+
+// acceptsOwnServer checks the record of every read, since a thin one must not pass for another
+// machine.
+func (s *suite[S]) acceptsOwnServer(checker mapper.ReplacementChecker[S], m machine) error {
+	return s.eachRead(m, func(servers []S, err error) error {
+		if err != nil {
+			return err
+		}
+		server, err := s.pick(servers, m.id)
+		if err != nil {
+			return err
+		}
+
+		if checker.Replaced(m.boundNode(), server) {
+			return fmt.Errorf("the method Replaced says true of %s and its own Node; in doubt, return false", m.id)
+		}
+		return nil
+	})
+}
+
+// rejectsSuccessor checks only the read by ID, since a list may lack what tells two machines apart.
+func (s *suite[S]) rejectsSuccessor(checker mapper.ReplacementChecker[S], destroyed machine) error {
+	successor, err := s.find(destroyed.id)
+	if err != nil {
+		return fmt.Errorf("after Reuse: LookupByID(%s): %w", destroyed.id, err)
+	}
+
+	if !checker.Replaced(destroyed.boundNode(), successor) {
+		return fmt.Errorf("the method Replaced says false of the new machine %s and the old one's Node; "+
+			"correct it, or have the harness's Node give what it compares", destroyed.id)
+	}
+	return nil
+}
