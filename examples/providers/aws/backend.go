@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/aws/smithy-go"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ips"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
@@ -110,14 +112,34 @@ func (b backend) Identify(i *types.Instance) mapper.Identity {
 		ID:   ids.ID(aws.ToString(placement(i).AvailabilityZone), aws.ToString(i.InstanceId)),
 		Name: aws.ToString(i.PrivateDnsName),
 		Tags: map[string]string{},
+		IPs:  ips.Parse(aws.ToString(i.PublicIpAddress)),
 	}
 	for _, tag := range i.Tags {
 		identity.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	for _, nic := range i.NetworkInterfaces {
+		identity.IPs = append(identity.IPs, interfaceIPs(nic)...)
 	}
 	if b.nameTag {
 		identity.Aliases = []string{identity.Tags["Name"]}
 	}
 	return identity
+}
+
+// interfaceIPs returns none for an interface that is on its way to or from another instance.
+func interfaceIPs(nic types.InstanceNetworkInterface) []netip.Addr {
+	if nic.Status != types.NetworkInterfaceStatusInUse {
+		return nil
+	}
+
+	var texts []string
+	for _, ip := range nic.PrivateIpAddresses {
+		texts = append(texts, aws.ToString(ip.PrivateIpAddress))
+	}
+	for _, ip := range nic.Ipv6Addresses {
+		texts = append(texts, aws.ToString(ip.Ipv6Address))
+	}
+	return ips.Parse(texts...)
 }
 
 func (b backend) Metadata(_ context.Context, _ *v1.Node, i *types.Instance) (instances.Metadata, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/backendtest"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 func TestMain(m *testing.M) {
@@ -80,4 +81,30 @@ func TestAnswers(t *testing.T) {
 	if n := api.Requests(); n != 0 {
 		t.Errorf("%d requests about Fargate nodes", n)
 	}
+}
+
+func TestMatchingByIP(t *testing.T) {
+	api := mock.EC2(t)
+	api.Add(mock.Machine{Name: "other", Tags: clusterTag})
+	id := api.Add(mock.Machine{
+		Name:       "web",
+		Tags:       clusterTag,
+		PublicIPv4: "192.0.2.1",
+		NICs: []mock.NIC{
+			{IPv4: []string{"10.1.0.1", "10.1.0.2"}, IPv6: []string{"2001:db8::1"}},
+			{Index: 1, IPv4: []string{"10.2.0.1"}},
+			{Index: 2, IPv4: []string{"10.3.0.1"}, Detaching: true},
+		},
+	})
+
+	byIP := instances.Options{Matchers: []mapper.Matcher{mapper.ByIP}}
+	byIP.Addresses.Families = []v1.IPFamily{v1.IPv4Protocol, v1.IPv6Protocol}
+	found := "id=aws:///eu-west-1b/" + id
+	mock.Expect(t, open(t, api, false, byIP), map[*v1.Node]string{
+		fake.Node("n", fake.NodeIP("10.1.0.2")):    found,
+		fake.Node("n", fake.NodeIP("10.2.0.1")):    found,
+		fake.Node("n", fake.NodeIP("10.3.0.1")):    "gone",
+		fake.Node("n", fake.NodeIP("192.0.2.1")):   found,
+		fake.Node("n", fake.NodeIP("2001:db8::1")): found,
+	})
 }

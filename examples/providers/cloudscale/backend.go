@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ips"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
@@ -50,7 +51,13 @@ func (b backend) List(ctx context.Context, _ mapper.ListOptions) ([]Server, stri
 func (backend) State(s Server) mapper.State { return states[s.Status] }
 
 func (backend) Identify(s Server) mapper.Identity {
-	return mapper.Identity{ID: ids.ID(s.UUID), Name: s.Name, Tags: s.Tags}
+	identity := mapper.Identity{ID: ids.ID(s.UUID), Name: s.Name, Tags: s.Tags}
+	for _, nic := range s.Interfaces {
+		for _, a := range nic.Addresses {
+			identity.IPs = append(identity.IPs, ips.Parse(a.Address)...)
+		}
+	}
+	return identity
 }
 
 func (backend) Metadata(_ context.Context, _ *v1.Node, s Server) (instances.Metadata, error) {

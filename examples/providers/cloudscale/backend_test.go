@@ -10,6 +10,7 @@ import (
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/backendtest"
 	"github.com/instancekit/instancekit/instances/ccm"
+	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
 )
 
@@ -44,5 +45,21 @@ func TestAnswers(t *testing.T) {
 	mock.Expect(t, open(t, Config{Endpoint: api.URL, Token: "wrong"}, instances.Options{}), map[*v1.Node]string{fake.Node("web"): "401"})
 	mock.Expect(t, open(t, Config{Endpoint: api.URL + "/wrong", Token: mock.Token}, instances.Options{}), map[*v1.Node]string{
 		fake.Node("n", fake.ProviderID("cloudscale://1b4e28ba-2fa1-41d2-883f-000000000001")): "404 page not found",
+	})
+}
+
+func TestMatchingByIP(t *testing.T) {
+	api := mock.Cloudscale(t)
+	api.Add(mock.Machine{Name: "other"})
+	id := api.Add(mock.Machine{Name: "web", PublicIPv4: "192.0.2.1", PublicIPv6: "2001:db8::1"})
+
+	byIP := instances.Options{Matchers: []mapper.Matcher{mapper.ByIP}}
+	adapter := open(t, Config{Endpoint: api.URL, Token: mock.Token}, byIP)
+	found := "id=" + ids.ID(id).String()
+	mock.Expect(t, adapter, map[*v1.Node]string{
+		fake.Node("n", fake.NodeIP("10.0.0.2")):    found,
+		fake.Node("n", fake.NodeIP("192.0.2.1")):   found,
+		fake.Node("n", fake.NodeIP("192.0.2.9")):   "gone",
+		fake.Node("n", fake.NodeIP("2001:db8::1")): found,
 	})
 }

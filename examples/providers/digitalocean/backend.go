@@ -4,6 +4,8 @@ package digitalocean
 import (
 	"cmp"
 	"context"
+	"errors"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"github.com/digitalocean/godo"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ips"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
@@ -35,6 +38,11 @@ func (b backend) LookupByID(ctx context.Context, id providerid.ID) (godo.Droplet
 }
 
 func (b backend) LookupByName(ctx context.Context, q mapper.Query) ([]godo.Droplet, error) {
+	// kops names a node by its droplet's IPv4 address. The API has no filter for that.
+	if ip, err := netip.ParseAddr(q.Name); err == nil && ip.Is4() {
+		return nil, errors.ErrUnsupported
+	}
+
 	named := func(ctx context.Context, o *godo.ListOptions) ([]godo.Droplet, *godo.Response, error) {
 		return b.droplets.ListByName(ctx, url.QueryEscape(q.Name), o) // godo does not escape it
 	}
@@ -73,14 +81,32 @@ func (b backend) classify(response *godo.Response, err error) error {
 func (backend) State(d godo.Droplet) mapper.State { return states[d.Status] }
 
 func (backend) Identify(d godo.Droplet) mapper.Identity {
-	return mapper.Identity{ID: ids.ID(strconv.Itoa(d.ID)), Name: d.Name, Tags: mapper.SplitTags(d.Tags, ":")}
+	private, public, public6 := addresses(d)
+	identity := mapper.Identity{
+		ID:   ids.ID(strconv.Itoa(d.ID)),
+		Name: d.Name,
+		Tags: mapper.SplitTags(d.Tags, ":"),
+		IPs:  ips.Parse(private, public, public6),
+	}
+
+	// As aliases, these match only a node's name. The ip matcher would also trust its --node-ip.
+	for _, ip := range ips.Parse(private, public) {
+		identity.Aliases = append(identity.Aliases, ip.String())
+	}
+	return identity
+}
+
+// addresses returns an empty string for an address that the droplet lacks.
+func addresses(d godo.Droplet) (private, public, public6 string) {
+	// These fail only for a droplet without networks.
+	private, _ = d.PrivateIPv4()
+	public, _ = d.PublicIPv4()
+	public6, _ = d.PublicIPv6()
+	return private, public, public6
 }
 
 func (backend) Metadata(_ context.Context, _ *v1.Node, d godo.Droplet) (instances.Metadata, error) {
-	// These fail only for a droplet without networks, and the adapter drops empty addresses.
-	private, _ := d.PrivateIPv4()
-	public, _ := d.PublicIPv4()
-	public6, _ := d.PublicIPv6()
+	private, public, public6 := addresses(d) // the adapter drops empty ones
 	return instances.Metadata{
 		Type:   d.SizeSlug,
 		Region: cmp.Or(d.Region, &godo.Region{}).Slug,

@@ -12,6 +12,7 @@ import (
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/backendtest"
 	"github.com/instancekit/instancekit/instances/ccm"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 func open(t *testing.T, c Config, o instances.Options) *instances.Instances[godo.Droplet] {
@@ -53,4 +54,64 @@ func TestAnswers(t *testing.T) {
 	}
 	api.Break(429)
 	mock.Expect(t, open(t, config, instances.Options{}), map[*v1.Node]string{fake.Node("web"): "throttled for 5m0s"})
+}
+
+func TestMatchingByIP(t *testing.T) {
+	api := mock.DigitalOcean(t)
+	api.Add(mock.Machine{Name: "other"})
+	id := api.Add(mock.Machine{Name: "web", PublicIPv4: "192.0.2.1", PublicIPv6: "2001:db8::1"})
+
+	byIP := instances.Options{Matchers: []mapper.Matcher{mapper.ByIP}}
+	adapter := open(t, Config{Endpoint: api.URL, Token: mock.Token}, byIP)
+	found := "id=" + ids.ID(id).String()
+	mock.Expect(t, adapter, map[*v1.Node]string{
+		fake.Node("n", fake.NodeIP("10.0.0.2")):    found,
+		fake.Node("n", fake.NodeIP("192.0.2.1")):   found,
+		fake.Node("n", fake.NodeIP("192.0.2.9")):   "gone",
+		fake.Node("n", fake.NodeIP("2001:db8::1")): found,
+	})
+}
+
+func TestANodeNamedByItsIPv4(t *testing.T) {
+	api := mock.DigitalOcean(t)
+	api.Add(mock.Machine{Name: "web", PublicIPv4: "192.0.2.1"})
+	api.Add(mock.Machine{Name: "gpu", GPU: true})
+	api.Add(mock.Machine{Name: "198.51.100.1"})
+	for _, name := range []string{"in-one-vpc", "in-another-vpc"} {
+		api.Add(mock.Machine{Name: name, NICs: []mock.NIC{{IPv4: []string{"10.9.0.1"}}}})
+	}
+
+	adapter := open(t, Config{Endpoint: api.URL, Token: mock.Token}, instances.Options{})
+	mock.Expect(t, adapter, map[*v1.Node]string{
+		fake.Node("10.0.0.1"):     "id=digitalocean://4001",
+		fake.Node("192.0.2.1"):    "id=digitalocean://4001",
+		fake.Node("10.0.0.2"):     "id=digitalocean://4002",
+		fake.Node("198.51.100.1"): "id=digitalocean://4003",
+		fake.Node("10.9.0.1"):     "2 servers match",
+		fake.Node("10.0.0.99"):    "gone",
+
+		// A kubelet cannot claim a droplet with its --node-ip.
+		fake.Node("stranger", fake.NodeIP("10.0.0.1")): "gone",
+	})
+}
+
+func TestOnlyANameThatIsAnIPCostsAList(t *testing.T) {
+	api := mock.DigitalOcean(t)
+	api.Add(mock.Machine{Name: "web"})
+	lists := 0
+	var o instances.Options
+	o.Hooks.OnRequest = func(r mapper.Request) {
+		if r.Op == mapper.OpList {
+			lists++
+		}
+	}
+	adapter := open(t, Config{Endpoint: api.URL, Token: mock.Token}, o)
+
+	for _, name := range []string{"web", "10.0.0.1", "web", "missing"} {
+		lists = 0
+		adapter.Decide(t.Context(), fake.Node(name))
+		if listed, want := lists > 0, name == "10.0.0.1"; listed != want {
+			t.Errorf("node %s: listed is %t, want %t", name, listed, want)
+		}
+	}
 }

@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ips"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
@@ -91,7 +92,11 @@ func (b backend) page(ctx context.Context, token string, query url.Values) ([]De
 func (backend) State(d Device) mapper.State { return states[d.State] }
 
 func (backend) Identify(d Device) mapper.Identity {
-	return mapper.Identity{ID: ids.ID(d.ID), Name: d.Hostname, Tags: mapper.SplitTags(d.Tags, "=")}
+	identity := mapper.Identity{ID: ids.ID(d.ID), Name: d.Hostname, Tags: mapper.SplitTags(d.Tags, "=")}
+	for _, ip := range d.IPAddresses {
+		identity.IPs = append(identity.IPs, ips.Parse(ip.Address)...)
+	}
+	return identity
 }
 
 func (b backend) Metadata(_ context.Context, node *v1.Node, d Device) (instances.Metadata, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/backendtest"
 	"github.com/instancekit/instancekit/instances/ccm"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 func open(t *testing.T, c Config, o instances.Options) *instances.Instances[Device] {
@@ -49,4 +50,20 @@ func TestAnswers(t *testing.T) {
 	mock.Expect(t, open(t, config, instances.Options{}), map[*v1.Node]string{fake.Node("node-1"): "404 Not Found"})
 	api.Break(429)
 	mock.Expect(t, open(t, config, instances.Options{}), map[*v1.Node]string{fake.Node("node-1"): "throttled for 7s"})
+}
+
+func TestMatchingByIP(t *testing.T) {
+	api := mock.Equinix(t)
+	api.Add(mock.Machine{Name: "other"})
+	id := api.Add(mock.Machine{Name: "web", PublicIPv4: "192.0.2.1", PublicIPv6: "2001:db8::1"})
+
+	byIP := instances.Options{Matchers: []mapper.Matcher{mapper.ByIP}}
+	adapter := open(t, Config{Endpoint: api.URL, Token: mock.Token, Project: mock.Project}, byIP)
+	found := "id=" + ids.ID(id).String()
+	mock.Expect(t, adapter, map[*v1.Node]string{
+		fake.Node("n", fake.NodeIP("10.0.0.2")):    found,
+		fake.Node("n", fake.NodeIP("192.0.2.1")):   found,
+		fake.Node("n", fake.NodeIP("192.0.2.9")):   "gone",
+		fake.Node("n", fake.NodeIP("2001:db8::1")): found,
+	})
 }
