@@ -88,6 +88,18 @@ type Identity struct {
 	IPs        []netip.Addr      // for [ByIP]
 }
 
+// ParseIPs returns those of the texts that are IP addresses, for [Identity.IPs]. APIs leave
+// an address empty until it is assigned.
+func ParseIPs(texts ...string) []netip.Addr {
+	var ips []netip.Addr
+	for _, text := range texts {
+		if ip, err := netip.ParseAddr(text); err == nil {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
 // SplitTags turns a cloud's plain string tags into [Identity.Tags], cutting each at
 // its first separator. Each tag is also kept whole, as a key with an empty value,
 // so that several tags with one prefix can still be told apart. The value for such

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"net/netip"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -48,9 +47,7 @@ func (backend) State(s *server) mapper.State { return states[string(s.State)] }
 func (backend) Identify(s *server) mapper.Identity {
 	identity := mapper.Identity{ID: ids.ID(s.ID), Name: s.Name, Aliases: s.Aliases, Tags: s.Tags, SystemUUID: s.SystemUUID}
 	for _, a := range s.Addresses {
-		if ip, err := netip.ParseAddr(a.Address); err == nil {
-			identity.IPs = append(identity.IPs, ip)
-		}
+		identity.IPs = append(identity.IPs, mapper.ParseIPs(a.Address)...)
 	}
 	return identity
 }

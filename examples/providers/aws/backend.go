@@ -16,7 +16,6 @@ import (
 	"github.com/aws/smithy-go"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/instancekit/instancekit/examples/providers/internal/ips"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
@@ -112,7 +111,7 @@ func (b backend) Identify(i *types.Instance) mapper.Identity {
 		ID:   ids.ID(aws.ToString(placement(i).AvailabilityZone), aws.ToString(i.InstanceId)),
 		Name: aws.ToString(i.PrivateDnsName),
 		Tags: map[string]string{},
-		IPs:  ips.Parse(aws.ToString(i.PublicIpAddress)),
+		IPs:  mapper.ParseIPs(aws.ToString(i.PublicIpAddress)),
 	}
 	for _, tag := range i.Tags {
 		identity.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
@@ -139,7 +138,7 @@ func interfaceIPs(nic types.InstanceNetworkInterface) []netip.Addr {
 	for _, ip := range nic.Ipv6Addresses {
 		texts = append(texts, aws.ToString(ip.Ipv6Address))
 	}
-	return ips.Parse(texts...)
+	return mapper.ParseIPs(texts...)
 }
 
 func (b backend) Metadata(_ context.Context, _ *v1.Node, i *types.Instance) (instances.Metadata, error) {

@@ -7,7 +7,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/instancekit/instancekit/examples/providers/internal/ips"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
@@ -54,7 +53,7 @@ func (backend) Identify(s Server) mapper.Identity {
 	identity := mapper.Identity{ID: ids.ID(s.UUID), Name: s.Name, Tags: s.Tags}
 	for _, nic := range s.Interfaces {
 		for _, a := range nic.Addresses {
-			identity.IPs = append(identity.IPs, ips.Parse(a.Address)...)
+			identity.IPs = append(identity.IPs, mapper.ParseIPs(a.Address)...)
 		}
 	}
 	return identity

@@ -13,7 +13,6 @@ import (
 	"github.com/digitalocean/godo"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/instancekit/instancekit/examples/providers/internal/ips"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
@@ -86,11 +85,11 @@ func (backend) Identify(d godo.Droplet) mapper.Identity {
 		ID:   ids.ID(strconv.Itoa(d.ID)),
 		Name: d.Name,
 		Tags: mapper.SplitTags(d.Tags, ":"),
-		IPs:  ips.Parse(private, public, public6),
+		IPs:  mapper.ParseIPs(private, public, public6),
 	}
 
 	// As aliases, these match only a node's name. The ip matcher would also trust its --node-ip.
-	for _, ip := range ips.Parse(private, public) {
+	for _, ip := range mapper.ParseIPs(private, public) {
 		identity.Aliases = append(identity.Aliases, ip.String())
 	}
 	return identity

@@ -12,7 +12,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
-	"github.com/instancekit/instancekit/examples/providers/internal/ips"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
@@ -94,7 +93,7 @@ func (backend) State(d Device) mapper.State { return states[d.State] }
 func (backend) Identify(d Device) mapper.Identity {
 	identity := mapper.Identity{ID: ids.ID(d.ID), Name: d.Hostname, Tags: mapper.SplitTags(d.Tags, "=")}
 	for _, ip := range d.IPAddresses {
-		identity.IPs = append(identity.IPs, ips.Parse(ip.Address)...)
+		identity.IPs = append(identity.IPs, mapper.ParseIPs(ip.Address)...)
 	}
 	return identity
 }
