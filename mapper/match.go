@@ -79,7 +79,11 @@ func (l *lookup[S]) match() (*Server[S], error) {
 			return nil, err
 		}
 		if server != nil {
-			return server, l.confirmMatch(server)
+			err = l.confirmMatch(s, server)
+			if !errors.Is(err, ErrReplaced) {
+				return server, err
+			}
+			passedOver = []string{err.Error()}
 		}
 		nearMisses = append(nearMisses, passedOver...)
 	}

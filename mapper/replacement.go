@@ -79,7 +79,8 @@ func (l *lookup[S]) readOwnServer(node *v1.Node, id providerid.ID) (*Server[S], 
 }
 
 // confirmMatch refuses a server for which the Node would be deleted, once it had the provider ID.
-func (l *lookup[S]) confirmMatch(server *Server[S]) error {
+// The error is ErrReplaced only if the node named the server by its ID, as a provider ID does.
+func (l *lookup[S]) confirmMatch(s search, server *Server[S]) error {
 	if l.client.checker == nil {
 		return nil
 	}
@@ -95,6 +96,8 @@ func (l *lookup[S]) confirmMatch(server *Server[S]) error {
 	}
 
 	switch {
+	case errors.Is(err, ErrReplaced) && !s.matcher.searches():
+		return err
 	case errors.Is(err, ErrReplaced):
 		return fmt.Errorf("%w: its only match is %s, which the backend takes for another machine; "+
 			"check that the server's name and UUID are exactly the node's", ErrUnmatched, server.ID)

@@ -30,22 +30,68 @@ var (
 
 // buildOurs uses the default options, but for the cache and the matcher.
 func buildOurs(w *world) (cloudprovider.InstancesV2, error) {
-	p := w.parts[0]
-	options := instances.Options{Matchers: []mapper.Matcher{p.matcher}}
+	var options instances.Options
 	if w.cache {
 		options.MaxStaleness = 30 * time.Second
 	}
-
 	options.Hooks.OnDecision = func(_ *v1.Node, d instances.Decision, changed bool) {
 		if changed && w.tracing {
 			w.trace("decision", fmt.Sprintf("%s %s: %s", d.Verdict, d.Reason, d.Message))
 		}
 	}
-	return instances.New(w.clouds[p].backend(), p.codec(), options)
+
+	var parts []instances.Part
+	for _, p := range w.parts {
+		options.Matchers = []mapper.Matcher{p.matcher}
+		a, err := instances.New(w.clouds[p].backend(), p.ids, options)
+		if err != nil || len(w.parts) == 1 {
+			return a, err
+		}
+		parts = append(parts, a.Part(p.name))
+	}
+	return instances.Combine(parts...)
 }
 
 func buildPlain(w *world) (cloudprovider.InstancesV2, error) {
-	return plainAdapter{w.clouds[w.parts[0]]}, nil
+	var router plainRouter
+	for _, p := range w.parts {
+		router = append(router, plainAdapter{w.clouds[p]})
+	}
+	return router, nil
+}
+
+// A plainRouter goes by the provider ID's scheme, or else takes the first part that has a match.
+type plainRouter []plainAdapter
+
+func (r plainRouter) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
+	exists, err := route(ctx, r, node, plainAdapter.InstanceExists)
+	if errors.Is(err, cloudprovider.InstanceNotFound) {
+		return false, nil
+	}
+	return exists, err
+}
+
+func (r plainRouter) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
+	return route(ctx, r, node, plainAdapter.InstanceShutdown)
+}
+
+func (r plainRouter) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	return route(ctx, r, node, plainAdapter.InstanceMetadata)
+}
+
+func route[T any](
+	ctx context.Context, r plainRouter, node *v1.Node, ask func(plainAdapter, context.Context, *v1.Node) (T, error),
+) (answer T, err error) {
+	for _, p := range r {
+		if node.Spec.ProviderID != "" && !strings.HasPrefix(node.Spec.ProviderID, p.part.name) {
+			continue
+		}
+		answer, err = ask(p, ctx, node)
+		if !errors.Is(err, cloudprovider.InstanceNotFound) {
+			break
+		}
+	}
+	return answer, err
 }
 
 const plainDeadline = 30 * time.Second
@@ -59,9 +105,6 @@ func (p plainAdapter) InstanceExists(ctx context.Context, node *v1.Node) (bool, 
 	defer cancel()
 
 	server, err := p.find(ctx, node)
-	if errors.Is(err, cloudprovider.InstanceNotFound) {
-		return false, nil
-	}
 	return server.State != mapper.StateTerminated, err
 }
 
@@ -108,7 +151,7 @@ func (p plainAdapter) find(ctx context.Context, node *v1.Node) (fake.Server, err
 		return p.match(ctx, node)
 	}
 
-	id, err := p.part.codec().Parse(node.Spec.ProviderID)
+	id, err := p.part.ids.Parse(node.Spec.ProviderID)
 	if err != nil {
 		return fake.Server{}, err
 	}
@@ -160,7 +203,7 @@ func (p plainAdapter) offeredID(node *v1.Node) providerid.ID {
 	case byLabel:
 		return p.part.providerID(node.Labels[idKey])
 	case byAnnotation:
-		id, _ := p.part.codec().Parse(node.Annotations[idKey]) // the kubelet wrote a valid one
+		id, _ := p.part.ids.Parse(node.Annotations[idKey]) // the kubelet wrote a valid one
 		return id
 	default:
 		return p.part.providerID(shortName(node.Name))

@@ -128,15 +128,13 @@ func (c *cloud) State(server fake.Server) mapper.State {
 
 func (c *cloud) Identify(server fake.Server) mapper.Identity {
 	identity := c.Backend.Identify(server)
-	if c.part.regionInID {
-		identity.ID = c.part.providerID(server.ID)
-	}
+	identity.ID = c.part.providerID(server.ID)
 
 	switch damage(server.Tags[damageTag]) {
 	case noID:
-		identity.ID = c.part.codec().ID("")
+		identity.ID = c.part.ids.ID("")
 	case noIDOrName:
-		identity = mapper.Identity{ID: c.part.codec().ID("")}
+		identity = mapper.Identity{ID: c.part.ids.ID("")}
 	}
 	return identity
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/providerid"
 )
 
 const (
@@ -67,6 +68,10 @@ func draw(seed uint64, gentle bool) *schedule {
 	d.neverInitialized = d.rarely(25)
 	d.hidesDomains = !d.neverInitialized && d.oneIn(2)
 	d.addPart()
+	// One part's annotation means nothing to another, so a dead Node that has only that would stay.
+	if d.parts[0].matcher != byAnnotation && d.oneIn(5) {
+		d.addPart()
+	}
 
 	d.openingStories()
 	d.everydayEvents()
@@ -117,7 +122,7 @@ func (d *drawer) addPart() {
 }
 
 func (d *drawer) newPart() *part {
-	p := &part{hasByID: true, hasByName: true, hasList: true, hasPowerState: d.oneIn(4)}
+	p := &part{name: "fake", firstNumber: 100, hasByID: true, hasByName: true, hasList: true, hasPowerState: d.oneIn(4)}
 	switch d.IntN(9) {
 	case 0, 1:
 		p.hasList = false
@@ -135,9 +140,18 @@ func (d *drawer) newPart() *part {
 			mapper.ByShortName, mapper.ByNameAsID, mapper.BySystemUUID, mapper.ByIP, byLabel, byAnnotation)
 	}
 	p.longNames = p.matcher == mapper.ByShortName && d.oneIn(2) || p.matcher == mapper.ByNameAsID && d.rarely(2)
+	if len(d.parts) > 0 {
+		p.name, p.firstNumber = "metal", 5000
+		p.matcher, p.longNames = d.parts[0].matcher, d.parts[0].longNames
+	}
 
 	// A name or a label cannot hold both a region and an ID.
 	p.regionInID = p.matcher != mapper.ByNameAsID && p.matcher != byLabel && d.oneIn(3)
+	format := p.name + "://{id}"
+	if p.regionInID {
+		format = p.name + "://{region}/{id}"
+	}
+	p.ids = providerid.MustCompile(providerid.Spec{Format: format})
 
 	checks := []check{noCheck, noCheck, uuidCheck}
 	if p.matcher == mapper.ByName {
@@ -195,7 +209,7 @@ func (d *drawer) newMachine(zone domain) *machine {
 		evicts:    !d.oneIn(3),
 		warmUp:    d.upTo(time.Minute),
 	}
-	setID(m, fmt.Sprintf("%s-%d", zone.region, 100+d.numbers[zone.wholeRegion()]))
+	setID(m, fmt.Sprintf("%s-%d", zone.region, zone.part.firstNumber+d.numbers[zone.wholeRegion()]))
 
 	if zone.part.matcher == mapper.ByNameAsID {
 		m.name = m.id

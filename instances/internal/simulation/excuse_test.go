@@ -148,7 +148,7 @@ func (w *world) reviewCalls() {
 // troubled reports whether a fault touches the reads that a duty needs. In doubt, it does.
 func (w *world) troubled(r *record, kind dutyKind, at time.Duration) bool {
 	p := r.owner.part
-	if w.clouds[p].meter.throttling(at) {
+	if w.clouds[p].meter.throttling(at) || w.otherPartTroubled(r, kind, at) {
 		return true
 	}
 
@@ -170,6 +170,26 @@ func (w *world) troubled(r *record, kind dutyKind, at time.Duration) bool {
 		}
 	}
 	return false
+}
+
+// otherPartTroubled is for a Node without a provider ID, which needs the reads of every part. Its
+// deletion also needs the witnesses of each.
+func (w *world) otherPartTroubled(r *record, kind dutyKind, at time.Duration) bool {
+	if r.Spec.ProviderID != "" {
+		return false
+	}
+	for _, p := range w.parts {
+		if p != r.owner.part && w.clouds[p].meter.throttling(at) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(w.faults, func(f fault) bool {
+		if f.where.part == r.owner.part || !f.activeAt(at) {
+			return false
+		}
+		selectsAll := f.ID == "" && f.where.region == "" && f.Op != mapper.OpMetadata && f.Op != mapper.OpPowerState
+		return kind == deleteNode || f.Throttle > 0 || selectsAll && !f.Blind
+	})
 }
 
 func (w *world) denied(r *record, at time.Duration) bool {
@@ -199,6 +219,8 @@ func needsOp(r *record, kind dutyKind, op mapper.Op) bool {
 		return kind == initializeNode
 	case kind == taintNode && p.hasPowerState && (op == mapper.OpPowerState || op == mapper.OpLookupByID):
 		return true
+	case op == mapper.OpLookupByID && p.check != noCheck && p.hasByID:
+		return true // A direct read must show that the server was not replaced.
 	default:
 		return slices.Contains(p.readOps(r.Spec.ProviderID != ""), op)
 	}

@@ -20,8 +20,6 @@ const (
 var (
 	byLabel      = mapper.ByLabel(idKey)
 	byAnnotation = mapper.ByAnnotation(idKey)
-
-	regionalIDs = providerid.MustCompile(providerid.Spec{Format: "fake://{region}/{id}"})
 )
 
 // A check is how a ReplacementChecker tells that an ID was reused.
@@ -37,6 +35,12 @@ const (
 
 // A part is one cloud API, and the backend and options that a provider wrote for it.
 type part struct {
+	// name is also the scheme of its provider IDs.
+	name string
+	ids  *providerid.Codec
+	// firstNumber keeps the servers of two parts from matching by ID.
+	firstNumber int
+
 	hasByID, hasByName, hasList, hasPowerState bool
 
 	check   check
@@ -55,26 +59,19 @@ type part struct {
 }
 
 func (p *part) String() string {
-	return fmt.Sprintf("by ID %t, by name %t, list %t, power state %t, checker %q, matcher %s, region in ID %t\n"+
+	return fmt.Sprintf("%s: by ID %t, by name %t, list %t, power state %t, checker %q, matcher %s, region in ID %t\n"+
 		"latency %s, page size %d, %d other servers, quota %+v",
-		p.hasByID, p.hasByName, p.hasList, p.hasPowerState, p.check, p.matcher, p.regionInID,
+		p.name, p.hasByID, p.hasByName, p.hasList, p.hasPowerState, p.check, p.matcher, p.regionInID,
 		p.latency, p.pageSize, p.strangers, p.quota)
-}
-
-func (p *part) codec() *providerid.Codec {
-	if p.regionInID {
-		return regionalIDs
-	}
-	return fake.IDs
 }
 
 // providerID converts the fake's key for a server, such as "east-101". Numbers repeat across regions.
 func (p *part) providerID(key string) providerid.ID {
 	if p.regionInID {
 		region, number, _ := strings.Cut(key, "-")
-		return regionalIDs.ID(region, number)
+		return p.ids.ID(region, number)
 	}
-	return fake.IDs.ID(key)
+	return p.ids.ID(key)
 }
 
 // key is the reverse of providerID.
