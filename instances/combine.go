@@ -27,6 +27,7 @@ type Part struct {
 	ids      *providerid.Codec
 	tracker  *tracker
 	reporter *reporter
+	nodes    *clusterNodes
 }
 
 // partAdapter is an Instances of any server type.
@@ -44,7 +45,7 @@ func (i *Instances[S]) Part(name string) Part {
 	if i == nil {
 		return Part{name: name} // Combine says what is wrong.
 	}
-	return Part{name: name, adapter: i, ids: i.mapper.IDs(), tracker: i.tracker, reporter: i.reporter}
+	return Part{name: name, adapter: i, ids: i.mapper.IDs(), tracker: i.tracker, reporter: i.reporter, nodes: i.nodes}
 }
 
 // Combined implements [cloudprovider.InstancesV2] over several adapters, such as one for a cloud's
@@ -52,8 +53,8 @@ func (i *Instances[S]) Part(name string) Part {
 // trouble stays with its own nodes. It is safe for concurrent use.
 type Combined struct {
 	parts []Part
-	// pacer is shared, because all parts hold up the same lifecycle loop.
-	pacer    pacer
+	// pacer is shared, because all parts hold up the same controllers.
+	pacer    *pacer
 	watchers metadataWatchers
 }
 
@@ -89,7 +90,7 @@ func Combine(parts ...Part) (*Combined, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	return &Combined{parts: slices.Clone(parts)}, nil
+	return &Combined{parts: slices.Clone(parts), pacer: newPacer(parts[0].nodes)}, nil
 }
 
 // SetInformers is [Instances.SetInformers] for every part.
@@ -146,7 +147,7 @@ func (c *Combined) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, e
 
 // InstanceMetadata is [Instances.InstanceMetadata].
 func (c *Combined) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	a := ask(ctx, c.route(node, askMetadata))
+	a := c.pacer.metadata(ctx, c.route(node, askMetadata))
 	c.watchers.notify(node, a)
 	return a.instanceMetadata(node)
 }

@@ -31,7 +31,7 @@ type Instances[S any] struct {
 	nodes     *clusterNodes
 	witnesses *witnesses
 	reporter  *reporter
-	pacer     pacer
+	pacer     *pacer
 	watchers  metadataWatchers
 }
 
@@ -67,6 +67,7 @@ func New[S any](backend Backend[S], ids *providerid.Codec, o Options) (*Instance
 		states:     map[string]*nodeState{},
 	}
 	i.nodes = &clusterNodes{tracker: i.tracker}
+	i.pacer = newPacer(i.nodes)
 	i.witnesses = &witnesses{
 		count:        i.deletion.Witnesses,
 		maxStaleness: o.MaxStaleness,
@@ -135,7 +136,7 @@ func (i *Instances[S]) InstanceShutdown(ctx context.Context, node *v1.Node) (boo
 // InstanceMetadata returns a fresh copy of the node's metadata, or an error, and never
 // nil, nil. For [Gone] the error wraps [cloudprovider.InstanceNotFound].
 func (i *Instances[S]) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	a := ask(ctx, i.inquire(node, askMetadata))
+	a := i.pacer.metadata(ctx, i.inquire(node, askMetadata))
 	i.watchers.notify(node, a)
 	return a.instanceMetadata(node)
 }

@@ -1,48 +1,60 @@
 package instances
 
-// The lifecycle loop asks about one node at a time, so a look-up that hangs holds up every other
-// node's taint and deletion. This file stops waiting for such a look-up, and lets it finish on its own.
+// Kubernetes' controllers ask about one node at a time, so a look-up that hangs holds up every other
+// node. This file stops waiting for such a look-up, and lets it finish on its own. The controller gets
+// an error for now, and the answer when it asks again.
 
 import (
 	"context"
-	"sync"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/instancekit/instancekit/mapper"
 )
 
+// lateAnswerTTL is the least time that a controller has to come back for an answer.
+const lateAnswerTTL = time.Minute
+
+// A pacer keeps the two controllers moving.
+type pacer struct {
+	lifecycle lifecycleBudget
+	joins     joinBudget
+}
+
+func newPacer(nodes *clusterNodes) *pacer {
+	return &pacer{joins: joinBudget{nodes: nodes, askedNodes: utilcache.NewExpiring()}}
+}
+
+// A call is one question that is answered in a goroutine of its own.
+type call struct {
+	node    *v1.Node
+	started time.Time
+	done    chan struct{}
+	// These are set before done is closed.
+	answer answer
+	ended  time.Time
+}
+
+// A callSlot holds a node's last call, if that outlasted its wait or timed out.
+type callSlot = atomic.Pointer[call]
+
+// A patience is how long a call is waited for.
+type patience int
+
 const (
-	// passBudget is how long slow look-ups may hold up one pass of the loop, in all.
-	passBudget = 5 * time.Second
-	// briefWait is what every look-up gets, even when the budget is spent.
-	briefWait = 100 * time.Millisecond
-	// lateAnswerTTL is how long the loop has to come back for an answer that it did not wait for.
-	lateAnswerTTL = time.Minute
-	// noLimit is longer than any look-up.
-	noLimit = 24 * time.Hour
+	usual patience = iota
+	brief          // The node's last look-up timed out.
+	unlimited
 )
 
-// A pacer holds the loop's budget for waiting. That grows back while the loop is not waiting.
-type pacer struct {
-	mu       sync.Mutex
-	spent    time.Duration
-	lastWait time.Time // when it ended
+// A budget waits for a call, and reports whether it ended in time.
+type budget interface {
+	wait(done <-chan struct{}, p patience) bool
 }
-
-// A poll is one look-up for the lifecycle loop.
-type poll struct {
-	node *v1.Node
-	done chan struct{}
-	// These are set before done is closed.
-	decision Decision
-	ended    time.Time
-}
-
-// A pollSlot holds a node's last poll, if that outlasted its wait or timed out.
-type pollSlot = atomic.Pointer[poll]
 
 // poll answers the lifecycle loop.
 func (p *pacer) poll(ctx context.Context, in inquiry) Decision {
@@ -54,7 +66,7 @@ func (p *pacer) poll(ctx context.Context, in inquiry) Decision {
 	if in.tracker.backsOff && (in.question == askExists || !in.tracker.readsPower) {
 		in.onlyCached = true
 		d := ask(ctx, in).Decision
-		if slot := &in.state.polls[in.question]; d.found() && slot.Load() != nil {
+		if slot := &in.state.calls[in.question]; d.found() && slot.Load() != nil {
 			slot.Store(nil) // A late answer must not be given after this newer one.
 		}
 		if d.Verdict != "" {
@@ -62,82 +74,73 @@ func (p *pacer) poll(ctx context.Context, in inquiry) Decision {
 		}
 		in.onlyCached = false
 	}
-	return p.pollAside(ctx, in)
+	return askAside(ctx, in, &p.lifecycle).Decision
 }
 
-// pollAside asks in a goroutine, and returns the decision or says that it is not there yet.
-func (p *pacer) pollAside(ctx context.Context, in inquiry) Decision {
-	node, slot := in.node, &in.state.polls[in.question]
+// metadata answers the node controller. Its sweep delays no node that waits for something.
+func (p *pacer) metadata(ctx context.Context, in inquiry) answer {
+	if in.node == nil || !in.tracker.backsOff || !in.tracker.hasInformer.Load() || !mapper.Uninitialized(in.node) {
+		return ask(ctx, in)
+	}
+	p.joins.asked(in.node)
+	return askAside(ctx, in, &p.joins)
+}
 
-	// Without an informer, the caller may be no loop, and may not come back for a late answer.
-	limit := noLimit
-	if in.tracker.hasInformer.Load() {
-		limit = p.allowance()
+// askAside returns the answer, or says that it is not there yet.
+func askAside(ctx context.Context, in inquiry, b budget) answer {
+	slot := &in.state.calls[in.question]
+	notYet := func() answer { return answer{Decision: stillUnderWay(in.node)} }
+
+	// Without an informer, the caller may be no controller, and may never come back.
+	howLong := usual
+	if !in.tracker.hasInformer.Load() {
+		howLong = unlimited
 	}
 
-	if last := slot.Load(); last != nil && sameSituation(last.node, node) {
+	if last := slot.Load(); last != nil && sameSituation(last.node, in.node) {
 		select {
 		case <-last.done:
 		default:
-			return stillUnderWay(node)
+			return notYet()
 		}
 		switch {
-		case last.decision.found() && time.Since(last.ended) < lateAnswerTTL:
-			slot.Store(nil)
-			return last.decision
-		case last.decision.Verdict == Gone:
-			// A deletion needs a read that began after the question, so this one is worth the wait.
-			limit = noLimit
-		case last.decision.Reason == ReasonTimeout:
-			limit = briefWait
+		case last.isFresh() && slot.CompareAndSwap(last, nil):
+			return last.answer
+		case last.answer.Verdict == Gone, last.answer.found():
+			// The node's reads work. A deletion needs one that began after the question, and another
+			// answer that came too late would only expire again.
+			howLong = unlimited
+		case last.timedOut():
+			howLong = brief
 		}
 	}
 
-	next := &poll{node: node, done: make(chan struct{})}
+	next := &call{node: in.node, started: in.start, done: make(chan struct{})}
 	go func() {
 		defer close(next.done)
-		next.decision = ask(ctx, in).Decision
+		next.answer = ask(ctx, in)
 		next.ended = time.Now()
 	}()
-	switch finished := p.wait(next.done, limit); {
-	case !finished:
+
+	if !b.wait(next.done, howLong) {
 		slot.Store(next)
-		return stillUnderWay(node)
-	case next.decision.Reason == ReasonTimeout:
+		return notYet()
+	}
+	if next.timedOut() {
 		slot.Store(next)
-	default:
+	} else {
 		slot.Store(nil)
 	}
-	return next.decision
+	return next.answer
 }
 
-func (p *pacer) allowance() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return max(passBudget-p.spentAt(time.Now()), briefWait)
+// isFresh reports whether a finished call has an answer that can still be given. The node controller
+// doubles its wait after each error, so it may take as long to come back as the call took.
+func (c *call) isFresh() bool {
+	return c.answer.found() && time.Since(c.ended) < max(lateAnswerTTL, 2*c.ended.Sub(c.started))
 }
 
-// spentAt needs the lock.
-func (p *pacer) spentAt(now time.Time) time.Duration {
-	idle := max(now.Sub(p.lastWait), 0)
-	return max(p.spent-idle, 0)
-}
-
-// wait reports whether done was closed within the limit, and charges the time to the budget.
-func (p *pacer) wait(done <-chan struct{}, limit time.Duration) (finished bool) {
-	start := time.Now()
-	select {
-	case <-done:
-		finished = true
-	case <-time.After(limit):
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.spent = min(p.spentAt(start)+time.Since(start), passBudget)
-	p.lastWait = time.Now()
-	return finished
-}
+func (c *call) timedOut() bool { return errors.Is(c.answer.cause, context.DeadlineExceeded) }
 
 // sameSituation reports whether a decision about one copy of a Node holds for the other.
 func sameSituation(a, b *v1.Node) bool {

@@ -167,7 +167,7 @@ func TestRelatedResources(t *testing.T) {
 
 		w.cloud.Stop("n2")
 		w.setStatus(silent, "n2")
-		w.taintedWithin(5*time.Second, "n2")
+		w.taintedWithin(35*time.Second, "n2") // Its record is cached for 30 s.
 	})
 	withPorts(t, "a list that hangs leaves time for a direct read", cached, func(w *world, network *fake.Backend, _ *requestLog) {
 		network.Inject(fake.Fault{Op: mapper.OpList, Hang: true})

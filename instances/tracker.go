@@ -36,7 +36,7 @@ type tracker struct {
 
 // A nodeState is what we remember of one Node.
 type nodeState struct {
-	polls     [askMetadata]pollSlot // by question
+	calls     [askMetadata + 1]callSlot // by question
 	addresses nodeaddr.History
 
 	// The rest is guarded by tracker.mu.

@@ -171,6 +171,10 @@ func (l *lookup[S]) readCandidates(s search) (page[S], error) {
 		if errors.Is(err, ErrNotFound) {
 			return page[S]{}, nil
 		}
+		if errors.Is(err, errUnreadable) {
+			// That forbids absence, but a later search may still find the server.
+			return page[S]{skipped: l.ownList.skipped}, nil
+		}
 		return page[S]{servers: []*Server[S]{server}}, err
 	}
 

@@ -4,6 +4,7 @@ package mapper
 // belong to.
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -49,5 +50,7 @@ func blocksAbsence(skipped []unreadable, node *v1.Node) error {
 }
 
 func blockedBy(u unreadable) error {
-	return fmt.Errorf("a record that cannot be read may be its server: %w", u.err)
+	return fmt.Errorf("%w: %w", errUnreadable, u.err)
 }
+
+var errUnreadable = errors.New("a record that cannot be read may be its server")

@@ -134,6 +134,11 @@ func (w *world) reviewCalls() {
 			}
 		}
 
+		// A Node that was held for want of a witness backs off too.
+		if silent(r.Node) && !r.owner.live() && !w.witnessesAllow(r, c.end) {
+			r.failedAt[deleteNode] = c.end
+		}
+
 		// A stopped server is no match for a kubelet that reports.
 		if r.Spec.ProviderID == "" && r.owner.state == mapper.StateStopped && !silent(r.Node) {
 			r.failedAt[initializeNode] = c.end

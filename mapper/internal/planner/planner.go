@@ -66,6 +66,7 @@ type Planner struct {
 
 	// pages is the length of the last complete list, or a guess after one that did not end.
 	pages       int
+	isGuess     bool
 	records     int // of the last complete list
 	listStarted time.Time
 	// duration is the least time that a list took, as of measuredAt.
@@ -200,7 +201,13 @@ func (p *Planner) maxWait(loop Loop) time.Duration {
 func (p *Planner) MaxPages(nodes int) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return max(p.pages+p.pages/4, nodes/2, 2*assumedPages)
+
+	limit := max(nodes/2, 2*assumedPages)
+	if nodes > 0 && p.isGuess {
+		return limit
+	}
+	// Without a count of the nodes, the demand that has outgrown a guess is all that is known.
+	return max(limit, p.pages+p.pages/4)
 }
 
 // ListStarted notes the start of any list, planned or not.
@@ -236,6 +243,7 @@ func (p *Planner) ListEnded(now time.Time, r ListResult) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
+	known := p.pages
 	switch r.Outcome {
 	case Complete:
 		p.pages = r.Pages
@@ -250,6 +258,8 @@ func (p *Planner) ListEnded(now time.Time, r ListResult) {
 	default:
 		p.pages = max(p.pages, r.Pages+1)
 	}
+
+	p.isGuess = r.Outcome != Complete && (p.isGuess || p.pages > known)
 
 	if r.Outcome == Failed || r.Outcome == Throttled {
 		p.retry = min(max(2*p.retry, minRetry), maxRetry)

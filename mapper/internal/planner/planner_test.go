@@ -131,8 +131,10 @@ func TestASlowListIsTriedAgainAfterTenMinutes(t *testing.T) {
 
 func TestMaxPages(t *testing.T) {
 	long := after(ListResult{Pages: 100}, 0)
-	got := [3]int{New(Limits{}).MaxPages(10), New(Limits{}).MaxPages(5000), long.MaxPages(0)}
-	if want := [3]int{16, 2500, 125}; got != want {
+	guessed := after(ListResult{Outcome: TooLong, Pages: 16}, 0)
+	fresh := New(Limits{})
+	got := [5]int{fresh.MaxPages(10), fresh.MaxPages(5000), long.MaxPages(10), guessed.MaxPages(36), guessed.MaxPages(0)}
+	if want := [5]int{16, 2500, 125, 18, 40}; got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
