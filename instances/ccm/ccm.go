@@ -24,6 +24,7 @@ import (
 
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/mapper/restapi"
 )
 
 // Provider describes a CCM. C is a struct with the provider's own keys of the config file,
@@ -58,6 +59,15 @@ func (s Setup[C]) Path(path string) string {
 		return path
 	}
 	return filepath.Join(filepath.Dir(s.file), path)
+}
+
+// Secret returns the secret that the config gives either as value, or in a file. The file's
+// path is relative to the config file. See the tag fileOf of [Decode].
+func (s Setup[C]) Secret(value, file string) (*restapi.Secret, error) {
+	if file != "" {
+		file = s.Path(file)
+	}
+	return restapi.NewSecret(value, file)
 }
 
 // Main runs the CCM with the process's arguments, and exits.

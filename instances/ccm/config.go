@@ -27,6 +27,9 @@ import (
 // variable override the file. A scalar means what was typed: a string keeps 0123 and no.
 // Durations are written like 30s. UTF-16, a byte order mark and CRLF are fine.
 //
+// The tag fileOf:"token" marks a key that names a file with the value of the key token. Either
+// of the two meets required, and both together are an error. [Setup.Secret] reads the file.
+//
 // A field of type any, or one that decodes its own JSON such as an intstr.IntOrString, gets
 // true, false and a number in JSON's syntax as such, unless they are in quotes. Other scalars
 // are text. In an any, a whole number is an int64.

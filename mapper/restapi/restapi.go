@@ -30,6 +30,8 @@ type Client struct {
 	TokenHeader string
 	// Transport defaults to http.DefaultTransport.
 	Transport http.RoundTripper
+	// Secret, if set, is used in place of Token, and may be rotated.
+	Secret *Secret
 }
 
 // Validate reports a missing token or an unusable endpoint, so that start-up can stop.
@@ -43,10 +45,58 @@ func (c Client) base() (*url.URL, error) {
 	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") || base.User != nil {
 		return nil, errors.New("endpoint: it is not a plain URL; write it like https://api.example.com/v1")
 	}
-	if c.Token == "" || strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, errors.New("token: it is empty, or has a space or an unprintable character; copy it again")
+	if _, err := c.token(); err != nil {
+		return nil, err
 	}
 	return base, nil
+}
+
+func (c Client) secret() *Secret {
+	if c.Secret != nil {
+		return c.Secret
+	}
+	return &Secret{values: []string{c.Token}}
+}
+
+func (c Client) token() (string, error) {
+	token := c.secret().Value()
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", errors.New("token: it is empty, or has a space or an unprintable character; copy it again")
+	}
+	return token, nil
+}
+
+// HTTPClient returns a client for an SDK, which sends the current token with every request.
+// It follows no redirect, which would take the token elsewhere.
+func (c Client) HTTPClient() *http.Client {
+	return &http.Client{
+		Transport:     tokenTransport{c},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+type tokenTransport struct{ client Client }
+
+func (t tokenTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	token, err := t.client.token()
+	if err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close() // A RoundTripper must close it, also when it fails.
+		}
+		return nil, err
+	}
+
+	request = request.Clone(request.Context())
+	if t.client.TokenHeader == "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	} else {
+		request.Header.Set(t.client.TokenHeader, token)
+	}
+
+	if t.client.Transport == nil {
+		return http.DefaultTransport.RoundTrip(request)
+	}
+	return t.client.Transport.RoundTrip(request)
 }
 
 // Get reads the JSON at a path below the endpoint. Each element of path is one segment, and
@@ -60,19 +110,15 @@ func Get[T any](ctx context.Context, c Client, query url.Values, path ...string)
 		return zero, err
 	}
 
-	client := http.Client{
-		Transport:     c.Transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	response, err := client.Do(request)
+	response, err := c.HTTPClient().Do(request)
 	if err != nil {
-		return zero, Classify(nil, err, c.Token)
+		return zero, c.secret().Classify(nil, err)
 	}
 	defer response.Body.Close()
 
 	value, err := decode[T](response)
 	if err != nil {
-		return zero, Classify(response, fmt.Errorf("GET %s: %w", request.URL, err), c.Token)
+		return zero, c.secret().Classify(response, fmt.Errorf("GET %s: %w", request.URL, err))
 	}
 	return *value, nil
 }
@@ -96,11 +142,6 @@ func (c Client) newRequest(ctx context.Context, query url.Values, path []string)
 	}
 
 	request.Header.Set("Accept", "application/json")
-	if c.TokenHeader == "" {
-		request.Header.Set("Authorization", "Bearer "+c.Token)
-	} else {
-		request.Header.Set(c.TokenHeader, c.Token)
-	}
 	return request, nil
 }
 
@@ -128,16 +169,22 @@ func decode[T any](response *http.Response) (*T, error) {
 // mapper's terms. It is for an SDK that gives both. A nil error stays nil.
 //
 // A 404 is [mapper.ErrNotFound], but only with a JSON body: a proxy's page says nothing about
-// a server. A 429 is [mapper.Throttled], for as long as Retry-After or RateLimit-Reset says.
-// The text is cut short, and token is taken out of it.
+// a server. A 429 is [mapper.Throttled], for as long as Retry-After or RateLimit-Reset says, and
+// so is a 503 that has Retry-After. The text is cut short, and token is taken out of it.
 func Classify(response *http.Response, err error, token string) error {
+	return classify(response, err, []string{token})
+}
+
+func classify(response *http.Response, err error, tokens []string) error {
 	if err == nil {
 		return nil
 	}
 
 	text := err.Error()
-	if token != "" {
-		text = strings.ReplaceAll(text, token, "[token]")
+	for _, token := range tokens {
+		if token != "" {
+			text = strings.ReplaceAll(text, token, "[token]")
+		}
 	}
 	text = strings.Join(strings.Fields(fmt.Sprintf("%.500s", text)), " ")
 
@@ -145,7 +192,8 @@ func Classify(response *http.Response, err error, token string) error {
 	case response == nil:
 	case response.StatusCode == http.StatusNotFound && strings.Contains(response.Header.Get("Content-Type"), "json"):
 		return &cleanError{text: text, err: errors.Join(mapper.ErrNotFound, err)}
-	case response.StatusCode == http.StatusTooManyRequests:
+	case response.StatusCode == http.StatusTooManyRequests,
+		response.StatusCode == http.StatusServiceUnavailable && response.Header.Get("Retry-After") != "":
 		return mapper.Throttled(&cleanError{text: text, err: err}, retryAfter(response.Header))
 	}
 	return &cleanError{text: text, err: err}

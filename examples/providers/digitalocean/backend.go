@@ -26,7 +26,7 @@ var states = map[string]mapper.State{"new": mapper.StateStarting, "active": mapp
 
 type backend struct {
 	droplets godo.DropletsService
-	token    string
+	token    *restapi.Secret
 }
 
 type listFunc func(context.Context, *godo.ListOptions) ([]godo.Droplet, *godo.Response, error)
@@ -74,7 +74,7 @@ func (b backend) page(ctx context.Context, list listFunc, token string) ([]godo.
 }
 
 func (b backend) classify(response *godo.Response, err error) error {
-	return restapi.Classify(cmp.Or(response, &godo.Response{}).Response, err, b.token)
+	return b.token.Classify(cmp.Or(response, &godo.Response{}).Response, err)
 }
 
 func (backend) State(d godo.Droplet) mapper.State { return states[d.Status] }

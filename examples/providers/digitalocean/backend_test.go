@@ -13,6 +13,7 @@ import (
 	"github.com/instancekit/instancekit/instances/backendtest"
 	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/mapper/restapi"
 )
 
 func open(t *testing.T, c Config, o instances.Options) *instances.Instances[godo.Droplet] {
@@ -28,7 +29,11 @@ func TestConformance(t *testing.T) {
 	for name, gpu := range map[string]bool{"plain": false, "GPU": true} {
 		t.Run(name, func(t *testing.T) {
 			api := mock.DigitalOcean(t)
-			b, err := newBackend(Config{Endpoint: api.URL, Token: mock.Token})
+			token, err := restapi.NewSecret(mock.Token, "")
+			if err != nil {
+				t.Fatal(err)
+			}
+			b, err := newBackend(Config{Endpoint: api.URL}, token)
 			if err != nil {
 				t.Fatal(err)
 			}

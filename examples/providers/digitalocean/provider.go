@@ -3,7 +3,6 @@ package digitalocean
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"strings"
 
 	"github.com/digitalocean/godo"
@@ -17,13 +16,20 @@ import (
 type Config struct {
 	Token    string `json:"token" env:"DO_ACCESS_TOKEN" required:"true"`
 	Endpoint string `json:"endpoint"`
+	// TokenFile holds the token, in place of Token. It may be rotated.
+	TokenFile string `json:"tokenFile" env:"DO_ACCESS_TOKEN_FILE" fileOf:"token"`
 }
 
 // Provider is the CCM.
 var Provider = ccm.Provider[Config, godo.Droplet]{
 	Name: "digitalocean",
 	New: func(_ context.Context, s ccm.Setup[Config]) (*instances.Instances[godo.Droplet], error) {
-		b, err := newBackend(s.Config)
+		token, err := s.Secret(s.Config.Token, s.Config.TokenFile)
+		if err != nil {
+			return nil, err
+		}
+
+		b, err := newBackend(s.Config, token)
 		if err != nil {
 			return nil, err
 		}
@@ -31,15 +37,17 @@ var Provider = ccm.Provider[Config, godo.Droplet]{
 	},
 }
 
-func newBackend(c Config) (backend, error) {
+func newBackend(c Config, token *restapi.Secret) (backend, error) {
 	endpoint := strings.TrimSuffix(cmp.Or(c.Endpoint, "https://api.digitalocean.com"), "/") + "/"
-	if err := (restapi.Client{Endpoint: endpoint, Token: c.Token}).Validate(); err != nil {
+	api := restapi.Client{Endpoint: endpoint, Secret: token}
+	if err := api.Validate(); err != nil {
 		return backend{}, err
 	}
+
 	// Not godo.NewFromToken, whose retries would go on while we are throttled.
-	client, err := godo.New(&http.Client{}, godo.SetBaseURL(endpoint), godo.SetRequestHeaders(map[string]string{"Authorization": "Bearer " + c.Token}))
+	client, err := godo.New(api.HTTPClient(), godo.SetBaseURL(endpoint))
 	if err != nil {
 		return backend{}, err
 	}
-	return backend{droplets: client.Droplets, token: c.Token}, nil
+	return backend{droplets: client.Droplets, token: token}, nil
 }

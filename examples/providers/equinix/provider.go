@@ -17,13 +17,21 @@ type Config struct {
 	// Equinix's CCM did.
 	FacilityAsZone bool   `json:"facilityAsZone"`
 	Endpoint       string `json:"endpoint"`
+	// TokenFile holds the token, in place of Token. It may be rotated.
+	TokenFile string `json:"tokenFile" env:"METAL_API_KEY_FILE" fileOf:"token"`
 }
 
 // Provider is the CCM.
 var Provider = ccm.Provider[Config, Device]{
 	Name: "equinixmetal",
 	New: func(_ context.Context, s ccm.Setup[Config]) (*instances.Instances[Device], error) {
+		token, err := s.Secret(s.Config.Token, s.Config.TokenFile)
+		if err != nil {
+			return nil, err
+		}
+
 		b := newBackend(s.Config)
+		b.api.Secret = token
 		if err := b.api.Validate(); err != nil {
 			return nil, err
 		}
@@ -32,6 +40,10 @@ var Provider = ccm.Provider[Config, Device]{
 }
 
 func newBackend(c Config) backend {
-	api := restapi.Client{Endpoint: cmp.Or(c.Endpoint, "https://api.equinix.com/metal/v1"), Token: c.Token, TokenHeader: "X-Auth-Token"}
+	api := restapi.Client{
+		Endpoint:    cmp.Or(c.Endpoint, "https://api.equinix.com/metal/v1"),
+		Token:       c.Token,
+		TokenHeader: "X-Auth-Token",
+	}
 	return backend{api: api, project: c.Project, facilityAsZone: c.FacilityAsZone}
 }

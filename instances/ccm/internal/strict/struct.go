@@ -11,11 +11,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A field is a key of a section, from a struct's json, env and required tags.
+// A field is a key of a section, from a struct's json, env, required and fileOf tags.
 type field struct {
 	key      string
 	env      string
 	required bool
+	fileOf   string // the key whose value is in the file that this one names
 	index    []int
 	// extension is the index of the struct that holds further keys of this section, or nil.
 	extension []int
@@ -47,6 +48,7 @@ func (b *binder) fieldsOf(t reflect.Type) []field {
 				required:  f.Tag.Get("required") == "true",
 				index:     []int{i},
 				extension: extensionOf(t, key),
+				fileOf:    f.Tag.Get("fileOf"),
 			})
 		}
 	}
@@ -85,10 +87,37 @@ func (b *binder) bindStruct(n *yaml.Node, v reflect.Value, path string) {
 		if f.env != "" {
 			b.bindEnv(n, value, join(path, f.key), f.env)
 		}
-		if f.required && checkRequired && value.IsZero() {
+	}
+	if checkRequired {
+		b.checkGiven(n, v, path, fields)
+	}
+}
+
+// checkGiven reports a required key that is missing, and a key that is given along with its file.
+func (b *binder) checkGiven(n *yaml.Node, v reflect.Value, path string, fields []field) {
+	for _, f := range fields {
+		given := !v.FieldByIndex(f.index).IsZero()
+		i := slices.IndexFunc(fields, func(file field) bool { return strings.EqualFold(file.fileOf, f.key) })
+		fileGiven := i >= 0 && !v.FieldByIndex(fields[i].index).IsZero()
+
+		switch {
+		case given && fileGiven:
+			b.fail(n, join(path, f.key), "both "+f.names()+" and "+fields[i].names()+" are set; remove one")
+		case given || fileGiven || !f.required:
+		case i >= 0:
+			b.fail(n, join(path, f.key), missingKey(f)+", or name a file that holds it with "+fields[i].names())
+		default:
 			b.fail(n, join(path, f.key), missingKey(f))
 		}
 	}
+}
+
+// names returns the key, and the environment variable if there is one.
+func (f field) names() string {
+	if f.env == "" {
+		return f.key
+	}
+	return f.key + " (or " + f.env + ")"
 }
 
 // bindEnv overrides v with an environment variable, if that is set. An error leaves the
