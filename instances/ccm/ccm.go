@@ -11,10 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"reflect"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/component-base/cli"
 	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
@@ -24,7 +24,6 @@ import (
 
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
-	"github.com/instancekit/instancekit/mapper/restapi"
 )
 
 // Provider describes a CCM. C is a struct with the provider's own keys of the config file,
@@ -41,33 +40,17 @@ type Provider[C, S any] struct {
 	NewLoadBalancer func(
 		ctx context.Context, setup Setup[C], servers *mapper.Mapper[S],
 	) (cloudprovider.LoadBalancer, error)
-}
-
-// Setup is what the command line and the config file say.
-type Setup[C any] struct {
-	// Config is the provider's own settings.
-	Config C
-	// Options is the file's instances section, with hooks for metrics and events.
-	Options instances.Options
-
-	file string
-}
-
-// Path resolves a path from the config file, relative to that file.
-func (s Setup[C]) Path(path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(filepath.Dir(s.file), path)
-}
-
-// Secret returns the secret that the config gives either as value, or in a file. The file's
-// path is relative to the config file. See the tag fileOf of [Decode].
-func (s Setup[C]) Secret(value, file string) (*restapi.Secret, error) {
-	if file != "" {
-		file = s.Path(file)
-	}
-	return restapi.NewSecret(value, file)
+	// NewRoutes, if set, turns the route controller on, unless it returns nil. It is not called
+	// if the flags turn routes off. Initialize and SetInformers are passed on as above.
+	NewRoutes func(ctx context.Context, setup Setup[C], servers *mapper.Mapper[S]) (cloudprovider.Routes, error)
+	// Controllers are the provider's own, by their names in --controllers.
+	Controllers map[string]Controller[C, S]
+	// Flags, if set, adds the provider's own flags. explain and validate take them too.
+	Flags func(*pflag.FlagSet)
+	// DecodeConfig, if set, reads a --cloud-config in the provider's own format. It returns
+	// [errors.ErrUnsupported] to hand the file to [Decode]. data has no byte order mark, and
+	// UTF-16 has become UTF-8. The tags env, required and fileOf apply to the result.
+	DecodeConfig func(data []byte) (C, error)
 }
 
 // Main runs the CCM with the process's arguments, and exits.
@@ -103,39 +86,5 @@ func (p Provider[C, S]) validate() error {
 	if p.Name == "" || p.New == nil || reflect.TypeFor[C]().Kind() != reflect.Struct {
 		return errors.New("ccm.Provider needs a Name, a New function, and a struct as its config type")
 	}
-	return nil
-}
-
-// A session is a provider with its config file read and its adapter built.
-type session[C, S any] struct {
-	config  configFile[C]
-	setup   Setup[C]
-	adapter *instances.Instances[S]
-}
-
-// open reads the config file, lets the command adjust the options, and builds the adapter.
-func (p Provider[C, S]) open(
-	ctx context.Context, name, file string, adjust func(*instances.Options),
-) (session[C, S], error) {
-	var none session[C, S]
-	if name != p.Name {
-		return none, fmt.Errorf("--cloud-provider is %q, but this CCM is %q; correct the flag or leave it out",
-			name, p.Name)
-	}
-
-	config, err := loadConfig[C](file)
-	if err != nil {
-		return none, err
-	}
-	setup := Setup[C]{Config: config.Provider, Options: config.Instances.Options(), file: file}
-	adjust(&setup.Options)
-
-	adapter, err := p.New(ctx, setup)
-	if err == nil && adapter == nil {
-		err = errors.New("it returned no adapter; report this bug to the CCM's maintainers")
-	}
-	if err != nil {
-		return none, fmt.Errorf("setting up %s with --cloud-config %q: %w", p.Name, file, err)
-	}
-	return session[C, S]{config: config, setup: setup, adapter: adapter}, nil
+	return p.validateControllers()
 }

@@ -278,10 +278,13 @@ Commands, which change nothing (each has --help):
 	}
 
 	for command, want := range map[string][]string{
-		"explain": {"cloud-config", "cloud-provider", "help", "kubeconfig", "nodes", "output"},
+		"explain": {
+			"cloud-config", "cloud-provider", "cluster-cidr", "cluster-name", "help", "instances-config",
+			"kubeconfig", "nodes", "output",
+		},
 		"validate": {
-			"cloud-config", "cloud-provider", "help", "interval", "kubeconfig", "management-kubeconfig",
-			"node-group-auto-discovery", "nodes", "output", "wait",
+			"cloud-config", "cloud-provider", "cluster-cidr", "cluster-name", "help", "instances-config",
+			"interval", "kubeconfig", "management-kubeconfig", "node-group-auto-discovery", "nodes", "output", "wait",
 		},
 	} {
 		if _, got := help(t, command); !slices.Equal(got, want) {

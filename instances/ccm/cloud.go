@@ -20,6 +20,7 @@ type cloud struct {
 	name     string
 	adapter  cloudprovider.InstancesV2
 	balancer cloudprovider.LoadBalancer
+	routes   cloudprovider.Routes
 }
 
 type initializer interface {
@@ -33,6 +34,9 @@ func (c cloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-
 	if part, ok := c.balancer.(initializer); ok {
 		part.Initialize(clients, stop)
 	}
+	if part, ok := c.routes.(initializer); ok {
+		part.Initialize(clients, stop)
+	}
 }
 
 func (c cloud) SetInformers(factory informers.SharedInformerFactory) {
@@ -40,6 +44,9 @@ func (c cloud) SetInformers(factory informers.SharedInformerFactory) {
 		part.SetInformers(factory)
 	}
 	if part, ok := c.balancer.(cloudprovider.InformerUser); ok {
+		part.SetInformers(factory)
+	}
+	if part, ok := c.routes.(cloudprovider.InformerUser); ok {
 		part.SetInformers(factory)
 	}
 }
@@ -51,6 +58,6 @@ func (c cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool) {
 }
 func (cloud) Instances() (cloudprovider.Instances, bool) { return nil, false }
 func (cloud) Zones() (cloudprovider.Zones, bool)         { return nil, false }
-func (cloud) Routes() (cloudprovider.Routes, bool)       { return nil, false }
+func (c cloud) Routes() (cloudprovider.Routes, bool)     { return c.routes, c.routes != nil }
 func (cloud) Clusters() (cloudprovider.Clusters, bool)   { return nil, false }
 func (cloud) HasClusterID() bool                         { return true }

@@ -2,12 +2,12 @@ package ccm
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
@@ -17,8 +17,6 @@ import (
 	"k8s.io/cloud-provider/names"
 	"k8s.io/cloud-provider/options"
 	cliflag "k8s.io/component-base/cli/flag"
-	controllerapp "k8s.io/controller-manager/app"
-	"k8s.io/controller-manager/controller"
 	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/instances"
@@ -26,6 +24,7 @@ import (
 )
 
 // Command returns the command that [Main] runs, for a test or to add subcommands to.
+// The CCM stops when the command's context ends.
 func (p Provider[C, S]) Command() (*cobra.Command, error) {
 	if err := p.validate(); err != nil {
 		return nil, err
@@ -35,17 +34,29 @@ func (p Provider[C, S]) Command() (*cobra.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	chosen := flags.KubeCloudShared.CloudProvider
-	chosen.Name = p.Name
+	flags.KubeCloudShared.CloudProvider.Name = p.Name
 
+	var instancesConfig string
+	var added cliflag.NamedFlagSets
+	added.FlagSet("instances").StringVar(&instancesConfig, "instances-config", "", instancesConfigUsage)
+	own := pflag.NewFlagSet("provider", pflag.ContinueOnError)
+	if p.Flags != nil {
+		own = added.FlagSet("provider")
+		p.Flags(own)
+	}
+
+	// PreRunE sets these, before upstream asks for them.
+	var opened session[C, S]
 	var built cloudprovider.Interface
 	var events record.EventBroadcaster
+
 	initCloud := func(c *config.CompletedConfig) cloudprovider.Interface {
 		events.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: c.Client.CoreV1().Events("")})
 		return built
 	}
+	running, stop := context.WithCancel(context.Background())
 	root := app.NewCloudControllerManagerCommand(
-		flags, initCloud, p.controllers(), names.CCMControllerAliases(), cliflag.NamedFlagSets{}, wait.NeverStop)
+		flags, initCloud, p.controllers(&opened), names.CCMControllerAliases(), added, running.Done())
 
 	// Upstream gives a provider no way to fail, so the config is read before it runs.
 	root.PreRunE = func(command *cobra.Command, _ []string) (err error) {
@@ -53,9 +64,26 @@ func (p Provider[C, S]) Command() (*cobra.Command, error) {
 			return nil
 		}
 
-		events = record.NewBroadcaster(record.WithContext(command.Context()))
+		ctx := command.Context()
+		context.AfterFunc(ctx, stop)
+		events = record.NewBroadcaster(record.WithContext(ctx))
 		recorder := events.NewRecorder(scheme.Scheme, v1.EventSource{Component: p.Name + "-cloud-controller-manager"})
-		built, err = p.newCloud(command.Context(), chosen, recorder)
+
+		shared := flags.KubeCloudShared
+		opened, err = p.open(ctx, setupFlags{
+			provider:        shared.CloudProvider.Name,
+			cloudConfig:     shared.CloudProvider.CloudConfigFile,
+			instancesConfig: instancesConfig,
+			clusterName:     shared.ClusterName,
+			clusterCIDR:     shared.ClusterCIDR,
+		}, recorder, func(o *instances.Options) {
+			o.Hooks = observe.WithEvents(observe.WithMetrics(o.Hooks), recorder)
+		})
+		if err != nil {
+			return err
+		}
+
+		built, err = p.newCloud(ctx, opened, flags)
 		return err
 	}
 
@@ -71,31 +99,55 @@ func (p Provider[C, S]) Command() (*cobra.Command, error) {
 		root.AddCommand(sub)
 		root.Long += fmt.Sprintf("\n  %-10s%s", sub.Name(), sub.Short)
 	}
+
+	for _, command := range append([]*cobra.Command{root}, root.Commands()...) {
+		if err := addFlags(command, own); err != nil {
+			return nil, err
+		}
+	}
 	return root, nil
 }
 
-func (p Provider[C, S]) newCloud(
-	ctx context.Context, flags *options.CloudProviderOptions, recorder record.EventRecorder,
-) (cloudprovider.Interface, error) {
-	s, err := p.open(ctx, flags.Name, flags.CloudConfigFile, func(o *instances.Options) {
-		o.Hooks = observe.WithEvents(observe.WithMetrics(o.Hooks), recorder)
-	})
-	if err != nil {
-		return nil, err
-	}
+// addFlags gives a command the provider's flags. It reports those whose names are taken, which
+// pflag would drop silently.
+func addFlags(command *cobra.Command, own *pflag.FlagSet) error {
+	command.Flags().AddFlagSet(own)
 
-	var balancer cloudprovider.LoadBalancer
+	var errs []error
+	own.VisitAll(func(flag *pflag.Flag) {
+		if command.Flags().Lookup(flag.Name) != flag {
+			errs = append(errs, fmt.Errorf("ccm.Provider.Flags: %s has the flag --%s already; choose another name",
+				command.Name(), flag.Name))
+		}
+	})
+	return errors.Join(errs...)
+}
+
+func (p Provider[C, S]) newCloud(
+	ctx context.Context, s session[C, S], flags *options.CloudControllerManagerOptions,
+) (cloudprovider.Interface, error) {
+	built := cloud{name: p.Name, adapter: s.adapter}
+	var err error
+
 	if p.NewLoadBalancer != nil {
-		balancer, err = p.NewLoadBalancer(ctx, s.setup, s.adapter.Mapper())
+		built.balancer, err = p.NewLoadBalancer(ctx, s.setup, s.adapter.Mapper())
 		if err != nil {
 			return nil, fmt.Errorf("setting up the load balancer of %s: %w", p.Name, err)
 		}
 	}
 
-	return loggedCloud{
-		cloud:        cloud{name: p.Name, adapter: s.adapter, balancer: balancer},
-		capabilities: s.adapter.Capabilities(),
-	}, nil
+	if p.NewRoutes != nil && wantsRoutes(flags) {
+		built.routes, err = p.NewRoutes(ctx, s.setup, s.adapter.Mapper())
+		if err != nil {
+			return nil, fmt.Errorf("setting up the routes of %s: %w", p.Name, err)
+		}
+		if built.routes != nil && len(s.setup.ClusterCIDRs) == 0 {
+			return nil, errors.New("routes need the pods' networks; " +
+				"give --cluster-cidr, or turn routes off with --configure-cloud-routes=false")
+		}
+	}
+
+	return loggedCloud{cloud: built, capabilities: s.adapter.Capabilities()}, nil
 }
 
 // A loggedCloud logs the backend's capabilities, once upstream has set up logging.
@@ -107,23 +159,4 @@ type loggedCloud struct {
 func (l loggedCloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
 	klog.InfoS("Starting the cloud provider", "name", l.name, "capabilities", l.capabilities)
 	l.cloud.Initialize(clients, stop)
-}
-
-// controllers keeps upstream's names, so that any --controllers stays valid, but does not
-// start those with nothing to do. The service controller would watch Services even so,
-// and need the right to.
-func (p Provider[C, S]) controllers() map[string]app.ControllerInitFuncConstructor {
-	idle := app.ControllerInitFuncConstructor{Constructor: newIdleController}
-	constructors := maps.Clone(app.DefaultInitFuncConstructors)
-	constructors[names.NodeRouteController] = idle
-	if p.NewLoadBalancer == nil {
-		constructors[names.ServiceLBController] = idle
-	}
-	return constructors
-}
-
-func newIdleController(app.ControllerInitContext, *config.CompletedConfig, cloudprovider.Interface) app.InitFunc {
-	return func(context.Context, controllerapp.ControllerContext) (controller.Interface, bool, error) {
-		return nil, false, nil
-	}
 }

@@ -1,13 +1,7 @@
 package ccm
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"io"
 	"net/netip"
-	"os"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -132,68 +126,4 @@ func option[To int | time.Duration, From uint16 | time.Duration](value *From) To
 	default:
 		return To(*value)
 	}
-}
-
-// configFile is a whole --cloud-config. The provider's keys stand beside ours.
-type configFile[C any] struct {
-	Provider   C            `json:",inline"`
-	Instances  Config       `json:"instances"`
-	NodeGroups groupsConfig `json:"nodeGroups"`
-}
-
-const maxConfigSize = 1 << 20
-
-func loadConfig[C any](path string) (configFile[C], error) {
-	data, err := readConfig(path)
-	if err != nil {
-		return configFile[C]{}, fmt.Errorf("--cloud-config: %w", err)
-	}
-
-	name := cmp.Or(path, "no --cloud-config given")
-	config, err := Decode[configFile[C]](name, data)
-	if err != nil {
-		return config, err
-	}
-
-	return config, errors.Join(
-		within(name+": instances.", config.Instances.Options().Validate()),
-		within(name+": nodeGroups.", config.NodeGroups.validate()),
-	)
-}
-
-// within puts a prefix before each line of an error.
-func within(prefix string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return errors.New(prefix + strings.ReplaceAll(err.Error(), "\n", "\n"+prefix))
-}
-
-// readConfig returns no data for an empty path, so that defaults and environment variables apply.
-func readConfig(path string) ([]byte, error) {
-	if path == "" {
-		return nil, nil
-	}
-
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("%w; check the path", err)
-	}
-	defer file.Close()
-	return readAll(file, maxConfigSize)
-}
-
-func readAll(file *os.File, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if err != nil {
-		return nil, fmt.Errorf("%w; check the path", err)
-	}
-	return data, checkSize(file.Name(), int64(len(data)), limit)
-}
-
-func checkSize(path string, size, limit int64) error {
-	if size > limit {
-		return fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", path, limit>>20)
-	}
-	return nil
 }

@@ -47,7 +47,7 @@ The exit code is 0 whatever the verdicts are.`,
 	in.addFlags(command, p.Name)
 	command.RunE = func(_ *cobra.Command, names []string) error {
 		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
-		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) { o.Deletion.Misses = 1 })
+		s, err := p.open(ctx, in.setupFlags, noEvents(), func(o *instances.Options) { o.Deletion.Misses = 1 })
 		if err != nil {
 			return err
 		}

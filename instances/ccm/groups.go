@@ -104,7 +104,7 @@ func (d *discovery) prepare(in inputs, config groupsConfig) error {
 	switch {
 	case d.tagSpecs != nil && config.Tag == "":
 		return errors.New(`a "tag:" spec needs the tag that names a server's group; ` +
-			`set nodeGroups.tag in the --cloud-config`)
+			`set nodeGroups.tag in the --cloud-config or --instances-config`)
 	case d.apiSpecs == nil && d.kubeconfig != "":
 		return errors.New(`--management-kubeconfig is for Cluster API; ` +
 			`add --node-group-auto-discovery=clusterapi:clusterName=NAME`)

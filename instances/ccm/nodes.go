@@ -20,13 +20,17 @@ import (
 
 // inputs are the flags that the read-only subcommands share.
 type inputs struct {
-	provider, config, nodes, kubeconfig, output string
+	setupFlags
+	nodes, kubeconfig, output string
 }
 
 func (in *inputs) addFlags(command *cobra.Command, provider string) {
 	flags := command.Flags()
 	flags.StringVar(&in.provider, "cloud-provider", provider, "The name of this CCM's provider.")
-	flags.StringVar(&in.config, "cloud-config", "", "The CCM's config file.")
+	flags.StringVar(&in.cloudConfig, "cloud-config", "", "The CCM's config file.")
+	flags.StringVar(&in.instancesConfig, "instances-config", "", instancesConfigUsage)
+	flags.StringVar(&in.clusterName, "cluster-name", "kubernetes", "The CCM's --cluster-name.")
+	flags.StringVar(&in.clusterCIDR, "cluster-cidr", "", "The CCM's --cluster-cidr.")
 	flags.StringVar(&in.nodes, "nodes", "",
 		`Read the Nodes from this output of "kubectl get nodes -o yaml" or "-o json".`)
 	flags.StringVar(&in.kubeconfig, "kubeconfig", "", "Read the Nodes from this cluster. The default is kubectl's.")

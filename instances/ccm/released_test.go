@@ -155,8 +155,8 @@ func TestReleasedConfigFiles(t *testing.T) {
 	}
 
 	load := func(path string) (result, error) {
-		config, err := loadConfig[providerKeys](path)
-		return result{config.Provider, config.Instances.Options(), config.NodeGroups.layout()}, err
+		config, err := loadConfig[providerKeys](setupFlags{cloudConfig: path}, nil)
+		return result{config.provider, config.instances.Options(), config.nodeGroups.layout()}, err
 	}
 	checkReleased(t, "config", values, load, cmpopts.EquateComparable(netip.Prefix{}, netip.Addr{}))
 }

@@ -47,7 +47,7 @@ is not, and 1 if it could not be checked.`,
 
 		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
 		var skipped skippedRecords
-		s, err := p.open(ctx, in.provider, in.config, func(o *instances.Options) {
+		s, err := p.open(ctx, in.setupFlags, noEvents(), func(o *instances.Options) {
 			o.MaxStaleness = 0
 			o.Hooks.OnRequest = skipped.add
 		})
@@ -58,7 +58,7 @@ is not, and 1 if it could not be checked.`,
 			return fmt.Errorf("validate needs a list of servers, and the backend of %s has none; "+
 				"ask its maintainers for a List method", p.Name)
 		}
-		if err := groups.prepare(in, s.config.NodeGroups); err != nil {
+		if err := groups.prepare(in, s.config.nodeGroups); err != nil {
 			return err
 		}
 
@@ -89,7 +89,7 @@ is not, and 1 if it could not be checked.`,
 // that joins between the two lists is not reported as having no Node.
 func (s session[C, S]) check(ctx context.Context, in inputs, groups discovery) (nodegroup.Report, error) {
 	m := s.adapter.Mapper()
-	layout := s.config.NodeGroups.layout()
+	layout := s.config.nodeGroups.layout()
 	layout.Exclude = s.adapter.Excludes
 
 	m.Invalidate() // The provider may have turned the cache on.

@@ -44,6 +44,23 @@ func One[T any](file string, data []byte) (T, error) {
 	return value, errors.Join(b.errs...)
 }
 
+// With decodes a file with another decoder, and then applies the tags env, required and fileOf.
+// T must be a struct.
+func With[T any](file string, data []byte, decode func([]byte) (T, error)) (T, error) {
+	var value T
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err == nil {
+		value, err = decode(data)
+	}
+	if err != nil {
+		return value, fmt.Errorf("%s: %w", file, err)
+	}
+
+	b := newBinder(file, 0)
+	b.bindStruct(&yaml.Node{Kind: yaml.MappingNode}, reflect.ValueOf(&value).Elem(), "")
+	return value, errors.Join(b.errs...)
+}
+
 // text returns the content as UTF-8, from its start. A byte order mark may select UTF-16,
 // which PowerShell's > writes.
 func text(content *io.SectionReader) io.Reader {
