@@ -21,6 +21,10 @@ import (
 // space, and is never "." or "..". Two kinds of part are built in: {id:int} is a
 // positive int64, and {id:uuid} is a UUID in either case, with or without dashes.
 // Both read as their canonical spelling. A kind given once holds in every form.
+//
+// Every form must identify a server by the same parts. Kinds of server that do
+// not, such as VMs and the instances of scale sets, each need their own codec and
+// adapter, which instances.Combine joins.
 type Spec struct {
 	// Format is the form that the codec writes.
 	Format string
@@ -31,7 +35,9 @@ type Spec struct {
 	// match the whole part.
 	Syntax map[string]string
 	// Hints lists the parts that do not identify the server, such as a zone
-	// beside a globally unique ID. A form may leave them out.
+	// beside a globally unique ID. A form may leave them out. IDs that differ
+	// only in hints are equal, so never list a part within which {id} counts,
+	// such as a pool: poolA/0 would be poolB/0.
 	Hints []string
 	// Pinned fixes a part, to this CCM's region for example. An ID with another
 	// value is foreign. A form may leave the part out.
@@ -167,8 +173,9 @@ func (c *Codec) checkForms() (errs []error) {
 	for _, f := range c.forms {
 		for at, p := range c.parts {
 			if p.identifies() && !f.has(at) {
-				errs = append(errs, fmt.Errorf(
-					"form %q lacks {%s}; add it, or list the part in Hints or Pinned", f.text, p.name))
+				errs = append(errs, fmt.Errorf("form %q lacks {%s}, which tells servers apart in another form; "+
+					"add it, or give each kind of server its own codec and adapter, "+
+					"and join those with instances.Combine", f.text, p.name))
 			}
 		}
 	}
