@@ -19,6 +19,7 @@ import (
 
 	"github.com/instancekit/instancekit/docs/internal/acme"
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
@@ -103,4 +104,62 @@ func TestTheControllerAnnouncesANode(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	})
+}
+
+type Machine = fake.Server
+
+var metalIDs = fake.IDs
+
+func newMetalBackend(string) *fake.Backend { return fake.New(Machine{Name: "rack-1"}) }
+
+type partsConfig struct {
+	Token      string `json:"token" required:"true"`
+	MetalToken string `json:"metalToken"`
+}
+
+func newParts(_ context.Context, s ccm.Setup[partsConfig]) ([]ccm.Part, error) {
+	cloud, err := instances.New(backend{acme.NewClient(s.Config.Token)}, ids, s.PartOptions("cloud", s.Options))
+	if err != nil {
+		return nil, err
+	}
+
+	var metal *instances.Instances[Machine] // A part that stays nil is switched off.
+	if s.Config.MetalToken != "" {
+		options := s.Options
+		options.ClusterTags = nil // Machines have no tags.
+		metal, err = instances.New(newMetalBackend(s.Config.MetalToken), metalIDs, s.PartOptions("metal", options))
+	}
+	return []ccm.Part{ccm.NewPart("cloud", cloud), ccm.NewPart("metal", metal)}, err
+}
+
+var twoAPIs = ccm.Provider[partsConfig, *acme.VM]{Name: "acme", NewParts: newParts}
+
+func TestThePartsTakeTheGuidesConfig(t *testing.T) {
+	page, err := os.ReadFile("ccm.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, options, _ := strings.Cut(string(page), "```yaml\n")
+	options, _, _ = strings.Cut(options, "```")
+
+	for keys, want := range map[string]string{
+		"token: a\nmetalToken: b\n": "rack-1 metal present",
+		"token: a\n":                "rack-1 unknown",
+	} {
+		command, err := twoAPIs.Command()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var out strings.Builder
+		command.SetOut(&out)
+		command.SetArgs([]string{
+			"explain", "--cloud-config", tempFile(t, keys+options),
+			"--nodes", tempFile(t, "kind: Node\nmetadata: {name: rack-1}"),
+		})
+
+		err = command.ExecuteContext(t.Context())
+		if got := strings.Join(strings.Fields(out.String()), " "); err != nil || !strings.Contains(got, want) {
+			t.Errorf("got %s, %v, want %s", got, err, want)
+		}
+	}
 }

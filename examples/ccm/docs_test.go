@@ -92,6 +92,8 @@ func TestTheManualsFilesLoad(t *testing.T) {
 		case strings.Contains(block, "nodeGroups:"):
 			checked["groups"] = true
 			checkManualsGroups(t, block)
+		case strings.Contains(block, "parts:"):
+			// This CCM has no parts. The tests in docs load the block with one that has.
 		default:
 			checked["defaults"] = true
 			checkManualsDefaults(t, block)

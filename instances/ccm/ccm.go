@@ -35,6 +35,10 @@ type Provider[C, S any] struct {
 	// the provider's own defaults to those first. It should send no request: a cloud that
 	// is down must not stop the CCM from starting.
 	New func(ctx context.Context, setup Setup[C]) (*instances.Instances[S], error)
+	// NewParts takes the place of New in a CCM that serves several APIs. It builds an adapter
+	// for each, with [Setup.PartOptions]. The functions below then get the mapper of the first
+	// part whose server type is S, or nil if none is on. [PartMapper] gives the others.
+	NewParts func(ctx context.Context, setup Setup[C]) ([]Part, error)
 	// NewLoadBalancer, if set, turns the service controller on. If the result has the
 	// Initialize method of cloudprovider.Interface, or SetInformers, it is called.
 	NewLoadBalancer func(
@@ -83,8 +87,8 @@ func ExitCode(err error) int {
 }
 
 func (p Provider[C, S]) validate() error {
-	if p.Name == "" || p.New == nil || reflect.TypeFor[C]().Kind() != reflect.Struct {
-		return errors.New("ccm.Provider needs a Name, a New function, and a struct as its config type")
+	if p.Name == "" || (p.New == nil) == (p.NewParts == nil) || reflect.TypeFor[C]().Kind() != reflect.Struct {
+		return errors.New("ccm.Provider needs a Name, either New or NewParts, and a struct as its config type")
 	}
 	return p.validateControllers()
 }

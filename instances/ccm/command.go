@@ -76,8 +76,8 @@ func (p Provider[C, S]) Command() (*cobra.Command, error) {
 			instancesConfig: instancesConfig,
 			clusterName:     shared.ClusterName,
 			clusterCIDR:     shared.ClusterCIDR,
-		}, recorder, func(o *instances.Options) {
-			o.Hooks = observe.WithEvents(observe.WithMetrics(o.Hooks), recorder)
+		}, recorder, func(part string, o *instances.Options) {
+			o.Hooks = observe.WithEvents(observe.WithPartMetrics(o.Hooks, part), recorder)
 		})
 		if err != nil {
 			return err
@@ -126,18 +126,18 @@ func addFlags(command *cobra.Command, own *pflag.FlagSet) error {
 func (p Provider[C, S]) newCloud(
 	ctx context.Context, s session[C, S], flags *options.CloudControllerManagerOptions,
 ) (cloudprovider.Interface, error) {
-	built := cloud{name: p.Name, adapter: s.adapter}
+	built := cloud{name: p.Name, adapter: s.adapter()}
 	var err error
 
 	if p.NewLoadBalancer != nil {
-		built.balancer, err = p.NewLoadBalancer(ctx, s.setup, s.adapter.Mapper())
+		built.balancer, err = p.NewLoadBalancer(ctx, s.setup, s.servers())
 		if err != nil {
 			return nil, fmt.Errorf("setting up the load balancer of %s: %w", p.Name, err)
 		}
 	}
 
 	if p.NewRoutes != nil && wantsRoutes(flags) {
-		built.routes, err = p.NewRoutes(ctx, s.setup, s.adapter.Mapper())
+		built.routes, err = p.NewRoutes(ctx, s.setup, s.servers())
 		if err != nil {
 			return nil, fmt.Errorf("setting up the routes of %s: %w", p.Name, err)
 		}
@@ -147,16 +147,22 @@ func (p Provider[C, S]) newCloud(
 		}
 	}
 
-	return loggedCloud{cloud: built, capabilities: s.adapter.Capabilities()}, nil
+	return loggedCloud{cloud: built, parts: s.setup.parts}, nil
 }
 
-// A loggedCloud logs the backend's capabilities, once upstream has set up logging.
+// A loggedCloud logs each backend's capabilities, once upstream has set up logging.
 type loggedCloud struct {
 	cloud
-	capabilities instances.Capabilities
+	parts []Part
 }
 
 func (l loggedCloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
-	klog.InfoS("Starting the cloud provider", "name", l.name, "capabilities", l.capabilities)
+	for _, p := range l.parts {
+		logger := klog.Background()
+		if p.name != "" {
+			logger = logger.WithValues("part", p.name)
+		}
+		logger.Info("Starting the cloud provider", "name", l.name, "capabilities", p.adapter.Capabilities())
+	}
 	l.cloud.Initialize(clients, stop)
 }

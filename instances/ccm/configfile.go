@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/instancekit/instancekit/instances/ccm/internal/strict"
@@ -15,8 +17,14 @@ const maxConfigSize = 1 << 20
 
 // sections are the library's keys of a file, and all of an --instances-config. An absent one is nil.
 type sections struct {
-	Instances  *Config       `json:"instances"`
-	NodeGroups *groupsConfig `json:"nodeGroups"`
+	Instances  *instancesSection `json:"instances"`
+	NodeGroups *groupsConfig     `json:"nodeGroups"`
+}
+
+// instancesSection has the options that all parts share, and those of each.
+type instancesSection struct {
+	Config
+	Parts map[string]strict.Given[Config] `json:"parts"`
 }
 
 // configFile is a whole --cloud-config. The provider's keys stand beside ours.
@@ -28,7 +36,7 @@ type configFile[C any] struct {
 // configuration is what --cloud-config and --instances-config say together.
 type configuration[C any] struct {
 	provider   C
-	instances  Config
+	instances  instancesSection
 	nodeGroups groupsConfig
 }
 
@@ -56,7 +64,7 @@ func loadConfig[C any](flags setupFlags, decode func([]byte) (C, error)) (config
 
 	return configuration[C]{
 		provider:   cloud.Provider,
-		instances:  *cmp.Or(cloud.Sections.Instances, own.Instances, &Config{}),
+		instances:  *cmp.Or(cloud.Sections.Instances, own.Instances, &instancesSection{}),
 		nodeGroups: *cmp.Or(cloud.Sections.NodeGroups, own.NodeGroups, &groupsConfig{}),
 	}, nil
 }
@@ -100,6 +108,10 @@ func (s sections) validate(file string) error {
 	var errs []error
 	if s.Instances != nil {
 		errs = append(errs, within(file+": instances.", s.Instances.Options().Validate()))
+		for _, name := range slices.Sorted(maps.Keys(s.Instances.Parts)) {
+			err := s.Instances.Parts[name].Value.Options().Validate()
+			errs = append(errs, within(file+": instances.parts."+name+".", err))
+		}
 	}
 	if s.NodeGroups != nil {
 		errs = append(errs, within(file+": nodeGroups.", s.NodeGroups.validate()))

@@ -105,7 +105,7 @@ func (s *session[C, S]) host(name string, start Controller[C, S]) app.Controller
 		return func(ctx context.Context, _ controllerapp.ControllerContext) (controller.Interface, bool, error) {
 			cluster, err := connect(c, name)
 			if err == nil {
-				err = start(ctx, s.setup, s.adapter.Mapper(), cluster)
+				err = start(ctx, s.setup, s.servers(), cluster)
 			}
 			if err != nil {
 				return nil, false, fmt.Errorf("starting the controller %s: %w", name, err)

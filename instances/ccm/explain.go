@@ -19,6 +19,7 @@ import (
 // An explanation is one element of explain's JSON, whose keys are fixed.
 type explanation struct {
 	Node          string            `json:"node"`
+	Part          string            `json:"part,omitempty"`
 	Verdict       instances.Verdict `json:"verdict"`
 	Reason        instances.Reason  `json:"reason"`
 	Message       string            `json:"message"`
@@ -47,7 +48,7 @@ The exit code is 0 whatever the verdicts are.`,
 	in.addFlags(command, p.Name)
 	command.RunE = func(_ *cobra.Command, names []string) error {
 		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
-		s, err := p.open(ctx, in.setupFlags, noEvents(), func(o *instances.Options) { o.Deletion.Misses = 1 })
+		s, err := p.open(ctx, in.setupFlags, noEvents(), func(_ string, o *instances.Options) { o.Deletion.Misses = 1 })
 		if err != nil {
 			return err
 		}
@@ -63,16 +64,16 @@ The exit code is 0 whatever the verdicts are.`,
 		if err != nil {
 			return err
 		}
-		s.adapter.SetNodeLister(lister)
+		s.adapter().SetNodeLister(lister)
 
 		explanations := make([]explanation, len(nodes))
 		for i, node := range nodes {
-			explanations[i] = explain(ctx, s.adapter, node)
+			explanations[i] = explain(ctx, s.adapter(), node)
 		}
 		if in.output == "json" {
 			return printJSON(command.OutOrStdout(), explanations)
 		}
-		return printExplanations(command.OutOrStdout(), explanations)
+		return printExplanations(command.OutOrStdout(), explanations, s.hasSeveralParts())
 	}
 	return command
 }
@@ -106,9 +107,9 @@ func listerOf(nodes []*v1.Node) (corelisters.NodeLister, error) {
 	return corelisters.NewNodeLister(indexer), nil
 }
 
-func explain[S any](ctx context.Context, adapter *instances.Instances[S], node *v1.Node) explanation {
+func explain(ctx context.Context, adapter adapter, node *v1.Node) explanation {
 	d := adapter.Decide(ctx, node)
-	e := explanation{Node: node.Name, Verdict: d.Verdict, Reason: d.Reason, Message: d.Message}
+	e := explanation{Node: node.Name, Part: d.Part, Verdict: d.Verdict, Reason: d.Reason, Message: d.Message}
 	if d.Verdict == instances.Gone || d.Verdict == instances.Unknown {
 		e.MetadataError = d.Message // asking again would only cost a request
 		return e
@@ -125,8 +126,8 @@ func explain[S any](ctx context.Context, adapter *instances.Instances[S], node *
 	return e
 }
 
-func printExplanations(out io.Writer, explanations []explanation) error {
-	rows := [][]string{{"NODE", "VERDICT", "REASON", "PROVIDER-ID", "TYPE", "REGION", "ZONE", "ADDRESSES"}}
+func printExplanations(out io.Writer, explanations []explanation, showParts bool) error {
+	rows := [][]string{{"NODE", partColumn, "VERDICT", "REASON", "PROVIDER-ID", "TYPE", "REGION", "ZONE", "ADDRESSES"}}
 	var notes strings.Builder
 	for _, e := range explanations {
 		var m explainedMetadata
@@ -138,13 +139,13 @@ func printExplanations(out io.Writer, explanations []explanation) error {
 			addresses = append(addresses, address.Address)
 		}
 		rows = append(rows, []string{
-			e.Node, string(e.Verdict), string(e.Reason),
+			e.Node, e.Part, string(e.Verdict), string(e.Reason),
 			m.ProviderID, m.InstanceType, m.Region, m.Zone, strings.Join(addresses, ","),
 		})
 		if e.MetadataError != "" {
 			notes.WriteString("\n" + e.MetadataError + "\n")
 		}
 	}
-	_, err := io.WriteString(out, table(rows)+notes.String())
+	_, err := io.WriteString(out, table(rows, showParts)+notes.String())
 	return err
 }

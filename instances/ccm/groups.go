@@ -126,6 +126,39 @@ func (d *discovery) prepare(in inputs, config groupsConfig) error {
 	return nil
 }
 
+// list reads a part's servers, and the groups that the specs select, with their members in this part.
+func (a typedAdapter[S]) list(
+	ctx context.Context, name string, d discovery, tag string,
+) (nodegroup.Part, []nodegroup.Group, error) {
+	m := a.Mapper()
+	m.Invalidate() // The provider may have turned the cache on.
+	servers, err := m.All(ctx)
+	if err != nil {
+		return nodegroup.Part{}, nil, err
+	}
+
+	groups, err := discover(ctx, d, tag, m, servers)
+	return nodegroup.NewPart(name, m, servers, a.Excludes), groups, err
+}
+
+// mergeGroups adds one part's groups to those of the earlier parts. A group that both have gets
+// the servers of both.
+func mergeGroups(groups, more []nodegroup.Group) []nodegroup.Group {
+	index := map[string]int{}
+	for i, g := range groups {
+		index[g.Name] = i
+	}
+
+	for _, g := range more {
+		if i, ok := index[g.Name]; ok {
+			groups[i].Servers = append(groups[i].Servers, g.Servers...)
+		} else {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
 // discover returns the groups that the specs select.
 func discover[S any](
 	ctx context.Context, d discovery, tag string, m *mapper.Mapper[S], servers []mapper.Server[S],

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -19,14 +20,20 @@ func printJSON[T any](out io.Writer, value T) error {
 	return encoder.Encode(value)
 }
 
-// table lays rows out as kubectl does, with a dash for an empty cell.
-func table(rows [][]string) string {
+const partColumn = "PART"
+
+// table lays rows out as kubectl does, with a dash for an empty cell. The first row is the header.
+func table(rows [][]string, showParts bool) string {
+	partAt := slices.Index(rows[0], partColumn)
+
 	var text strings.Builder
 	writer := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
-		cells := make([]string, len(row))
+		var cells []string
 		for i, cell := range row {
-			cells[i] = cmp.Or(strings.Join(strings.Fields(cell), " "), "-")
+			if i != partAt || showParts {
+				cells = append(cells, cmp.Or(strings.Join(strings.Fields(cell), " "), "-"))
+			}
 		}
 		_, _ = io.WriteString(writer, strings.Join(cells, "\t")+"\n") // a Builder never fails
 	}

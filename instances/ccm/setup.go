@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
 )
 
@@ -19,7 +20,8 @@ import (
 type Setup[C any] struct {
 	// Config is the provider's own settings.
 	Config C
-	// Options is the file's instances section, with hooks for metrics and events.
+	// Options is the file's instances section, with hooks for metrics and events. With parts,
+	// it is the shared options, and [Setup.PartOptions] adds the hooks.
 	Options instances.Options
 	// Recorder records events as the CCM. In explain and validate, it drops them.
 	Recorder record.EventRecorder
@@ -27,8 +29,12 @@ type Setup[C any] struct {
 	ClusterName string
 	// ClusterCIDRs are the pods' networks, from --cluster-cidr.
 	ClusterCIDRs []netip.Prefix
+	// Combined says which part owns a Node. It is set once [Provider.NewParts] has returned.
+	Combined *instances.Combined
 
-	file string
+	file       string
+	partConfig *partConfig
+	parts      []Part // those that are switched on; Provider.New makes one without a name
 }
 
 // Path resolves a path from the config file, relative to that file.
@@ -56,16 +62,38 @@ type setupFlags struct {
 const instancesConfigUsage = "A file with the sections instances and nodeGroups, " +
 	"for a --cloud-config that has another format, or for none."
 
-// A session is a provider with its config file read and its adapter built.
+// A session is a provider with its config files read and its adapters built.
 type session[C, S any] struct {
-	config  configuration[C]
-	setup   Setup[C]
-	adapter *instances.Instances[S]
+	config configuration[C]
+	setup  Setup[C]
 }
+
+func (s session[C, S]) hasSeveralParts() bool { return len(s.setup.parts) > 1 }
+
+// adapter returns what answers for all nodes.
+func (s session[C, S]) adapter() adapter {
+	if s.hasSeveralParts() {
+		return s.setup.Combined
+	}
+	return s.setup.parts[0].adapter
+}
+
+// servers returns the mapper of the first part whose server type is S, or nil.
+func (s session[C, S]) servers() *mapper.Mapper[S] {
+	for _, p := range s.setup.parts {
+		if typed, ok := p.adapter.(typedAdapter[S]); ok {
+			return typed.Mapper()
+		}
+	}
+	return nil
+}
+
+// An adjustment is a command's change to the options of a part, whose name is empty without parts.
+type adjustment func(part string, options *instances.Options)
 
 // open reads the config files, lets the command adjust the options, and builds the adapter.
 func (p Provider[C, S]) open(
-	ctx context.Context, flags setupFlags, recorder record.EventRecorder, adjust func(*instances.Options),
+	ctx context.Context, flags setupFlags, recorder record.EventRecorder, adjust adjustment,
 ) (session[C, S], error) {
 	var none session[C, S]
 	if flags.provider != p.Name {
@@ -94,16 +122,52 @@ func (p Provider[C, S]) open(
 		ClusterCIDRs: cidrs,
 		file:         flags.cloudConfig,
 	}
-	adjust(&setup.Options)
 
-	adapter, err := p.New(ctx, setup)
-	if err == nil && adapter == nil {
-		err = errors.New("it returned no adapter; report this bug to the CCM's maintainers")
+	if p.NewParts == nil {
+		err = p.buildAdapter(ctx, &setup, config.instances, adjust)
+	} else {
+		err = p.buildParts(ctx, &setup, config.instances, adjust)
 	}
 	if err != nil {
 		return none, fmt.Errorf("setting up %s with --cloud-config %q: %w", p.Name, flags.cloudConfig, err)
 	}
-	return session[C, S]{config: config, setup: setup, adapter: adapter}, nil
+	return session[C, S]{config: config, setup: setup}, nil
+}
+
+func (p Provider[C, S]) buildAdapter(
+	ctx context.Context, setup *Setup[C], section instancesSection, adjust adjustment,
+) error {
+	if len(section.Parts) > 0 {
+		return errors.New("instances.parts: this CCM has no parts; put the keys directly under instances")
+	}
+
+	adjust("", &setup.Options)
+	adapter, err := p.New(ctx, *setup)
+	if err != nil {
+		return err
+	}
+	if adapter == nil {
+		return errors.New("it returned no adapter; report this bug to the CCM's maintainers")
+	}
+
+	setup.parts = []Part{NewPart("", adapter)}
+	return nil
+}
+
+func (p Provider[C, S]) buildParts(
+	ctx context.Context, setup *Setup[C], section instancesSection, adjust adjustment,
+) error {
+	setup.partConfig = &partConfig{sections: section.Parts, adjust: adjust}
+	parts, err := p.NewParts(ctx, *setup)
+	if err != nil {
+		return err
+	}
+	if err := setup.partConfig.check(parts); err != nil {
+		return err
+	}
+
+	setup.parts, setup.Combined, err = combine(parts)
+	return err
 }
 
 // noEvents returns a recorder that drops every event.

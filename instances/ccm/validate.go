@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,16 +48,18 @@ is not, and 1 if it could not be checked.`,
 
 		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
 		var skipped skippedRecords
-		s, err := p.open(ctx, in.setupFlags, noEvents(), func(o *instances.Options) {
+		s, err := p.open(ctx, in.setupFlags, noEvents(), func(_ string, o *instances.Options) {
 			o.MaxStaleness = 0
 			o.Hooks.OnRequest = skipped.add
 		})
 		if err != nil {
 			return err
 		}
-		if !s.adapter.Capabilities().ServerLister {
-			return fmt.Errorf("validate needs a list of servers, and the backend of %s has none; "+
-				"ask its maintainers for a List method", p.Name)
+		for _, part := range s.setup.parts {
+			if !part.adapter.Capabilities().ServerLister {
+				return fmt.Errorf("validate needs a list of servers, and the backend of %s has none; "+
+					"ask its maintainers for a List method", strings.TrimSpace(p.Name+" "+part.name))
+			}
 		}
 		if err := groups.prepare(in, s.config.nodeGroups); err != nil {
 			return err
@@ -75,7 +78,7 @@ is not, and 1 if it could not be checked.`,
 		if in.output == "json" {
 			err = printJSON(command.OutOrStdout(), report)
 		} else {
-			err = printReport(command.OutOrStdout(), report)
+			err = printReport(command.OutOrStdout(), report, s.hasSeveralParts())
 		}
 		if err == nil && !report.Healthy() {
 			return errUnhealthy
@@ -85,27 +88,30 @@ is not, and 1 if it could not be checked.`,
 	return command
 }
 
-// check makes one list of servers and one of Nodes. It lists the servers first, so that a server
-// that joins between the two lists is not reported as having no Node.
+// check makes one list of each part's servers and one of Nodes. It lists the servers first, so that
+// a server that joins between the two lists is not reported as having no Node.
 func (s session[C, S]) check(ctx context.Context, in inputs, groups discovery) (nodegroup.Report, error) {
-	m := s.adapter.Mapper()
 	layout := s.config.nodeGroups.layout()
-	layout.Exclude = s.adapter.Excludes
 
-	m.Invalidate() // The provider may have turned the cache on.
-	servers, err := m.All(ctx)
-	if err != nil {
-		return nodegroup.Report{}, err
+	var parts []nodegroup.Part
+	var found []nodegroup.Group
+	for _, p := range s.setup.parts {
+		part, discovered, err := p.adapter.list(ctx, p.name, groups, layout.Tag)
+		if err != nil && s.hasSeveralParts() {
+			err = fmt.Errorf("in the part %s: %w", p.name, err)
+		}
+		if err != nil {
+			return nodegroup.Report{}, err
+		}
+		parts = append(parts, part)
+		found = mergeGroups(found, discovered)
 	}
+
 	nodes, err := in.readNodes(ctx)
 	if err != nil {
 		return nodegroup.Report{}, err
 	}
 
-	found, err := discover(ctx, groups, layout.Tag, m, servers)
-	if err != nil {
-		return nodegroup.Report{}, err
-	}
 	declared := layout.Groups
 	for _, g := range found {
 		if !slices.ContainsFunc(declared, func(other nodegroup.Group) bool { return other.Name == g.Name }) {
@@ -113,7 +119,7 @@ func (s session[C, S]) check(ctx context.Context, in inputs, groups discovery) (
 		}
 	}
 
-	report := nodegroup.Validate(m, layout, servers, nodes)
+	report := nodegroup.ValidateParts(layout, parts, nodes)
 	if groups.texts != nil && len(found) == 0 {
 		report.Warnings = slices.Insert(report.Warnings, 0, nodegroup.Finding{
 			Kind: nodegroup.KindGroup,
@@ -155,7 +161,7 @@ func untilHealthy(
 	}
 }
 
-func printReport(out io.Writer, r nodegroup.Report) error {
+func printReport(out io.Writer, r nodegroup.Report, showParts bool) error {
 	groups := [][]string{{"GROUP", "ROLE", "MIN", "MAX", "TARGET", "MEMBERS", "READY"}}
 	for _, g := range r.Groups {
 		var most string
@@ -168,23 +174,23 @@ func printReport(out io.Writer, r nodegroup.Report) error {
 		})
 	}
 
-	nodes := [][]string{{"NODE", "GROUP", "ROLE", "READY", "PROVIDER-ID"}}
+	nodes := [][]string{{"NODE", partColumn, "GROUP", "ROLE", "READY", "PROVIDER-ID"}}
 	for _, n := range r.Nodes {
-		nodes = append(nodes, []string{n.Name, n.Group, n.Role, strconv.FormatBool(n.Ready), n.ProviderID})
+		nodes = append(nodes, []string{n.Name, n.Part, n.Group, n.Role, strconv.FormatBool(n.Ready), n.ProviderID})
 	}
 
-	findings := [][]string{{"FINDING", "KIND", "NAME", "MESSAGE"}}
+	findings := [][]string{{"FINDING", "KIND", partColumn, "NAME", "MESSAGE"}}
 	for _, f := range r.Failures {
-		findings = append(findings, []string{"failure", string(f.Kind), f.Name, f.Message})
+		findings = append(findings, []string{"failure", string(f.Kind), f.Part, f.Name, f.Message})
 	}
 	for _, f := range r.Warnings {
-		findings = append(findings, []string{"warning", string(f.Kind), f.Name, f.Message})
+		findings = append(findings, []string{"warning", string(f.Kind), f.Part, f.Name, f.Message})
 	}
 
 	var text string
 	for _, rows := range [][][]string{groups, nodes, findings} {
 		if len(rows) > 1 {
-			text += table(rows) + "\n"
+			text += table(rows, showParts) + "\n"
 		}
 	}
 

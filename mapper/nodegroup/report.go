@@ -39,6 +39,8 @@ type NodeStatus struct {
 	ProviderID string `json:"providerID"` // its own, or else that of the server that it matches
 	// Ready says that Ready is True, and NetworkUnavailable is not.
 	Ready bool `json:"ready"`
+	// Part is the part that it belongs to, if [ValidateParts] was given several.
+	Part string `json:"part,omitempty"`
 }
 
 // Finding is a failure or a warning.
@@ -48,6 +50,8 @@ type Finding struct {
 	Name string `json:"name"`
 	// Message says what is wrong, and what to do.
 	Message string `json:"message"`
+	// Part is that of the server or Node, if [ValidateParts] was given several.
+	Part string `json:"part,omitempty"`
 }
 
 // Kind is what a finding is about.

@@ -17,13 +17,17 @@ import (
 // rules that map a node to a server. servers must be a complete list, from
 // [mapper.Mapper.All]. With no groups in the layout, every live server needs a Node.
 func Validate[S any](m *mapper.Mapper[S], l Layout, servers []mapper.Server[S], nodes []*v1.Node) Report {
-	v := validator{
+	return ValidateParts(l, []Part{NewPart("", m, servers, nil)}, nodes)
+}
+
+func newValidator(l Layout) *validator {
+	v := &validator{
 		layout:  l,
 		groups:  map[string]*groupCount{},
-		servers: make(map[string]*serverNodes, len(servers)),
+		servers: map[string]*serverNodes{},
 		Report: Report{
 			Groups:   []GroupStatus{},
-			Nodes:    make([]NodeStatus, 0, len(nodes)),
+			Nodes:    []NodeStatus{},
 			Failures: []Finding{},
 			Warnings: []Finding{},
 		},
@@ -34,15 +38,11 @@ func Validate[S any](m *mapper.Mapper[S], l Layout, servers []mapper.Server[S], 
 	for _, g := range l.Groups {
 		v.groups[g.Name] = &groupCount{Group: g}
 	}
-	for _, member := range Members(l, servers) {
-		v.servers[member.ID.Key()] = &serverNodes{Member: member}
-	}
+	return v
+}
 
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool { return node == nil })
-	found, errs := m.ForNodesAmong(nodes, servers)
-	for i, node := range nodes {
-		v.checkNode(node, v.servers[found[i].ID.Key()], errs[i])
-	}
+// finish checks the servers and the groups, once every node has been checked.
+func (v *validator) finish() Report {
 	for _, server := range v.servers {
 		v.checkServer(server)
 	}
@@ -59,7 +59,7 @@ type validator struct {
 	Report
 	layout  Layout
 	groups  map[string]*groupCount  // by name
-	servers map[string]*serverNodes // by ID key
+	servers map[string]*serverNodes // by serverKey
 }
 
 // A groupCount is a group, and how many members and ready members it has.
@@ -76,7 +76,7 @@ type serverNodes struct {
 }
 
 // checkNode reports on a node. It has a server if err is nil, and otherwise err says why not.
-func (v *validator) checkNode(node *v1.Node, server *serverNodes, err error) {
+func (v *validator) checkNode(node *v1.Node, server *serverNodes, err error, excluded bool) {
 	name := node.Name
 	problem := unready(node)
 	status := NodeStatus{Name: name, ProviderID: node.Spec.ProviderID, Ready: problem == ""}
@@ -92,7 +92,8 @@ func (v *validator) checkNode(node *v1.Node, server *serverNodes, err error) {
 	v.Nodes = append(v.Nodes, status)
 
 	unclaimed := errors.Is(err, mapper.ErrNotFound) && node.Spec.ProviderID == "" && !mapper.Uninitialized(node)
-	if unclaimed || errors.Is(err, providerid.ErrForeign) || (v.layout.Exclude != nil && v.layout.Exclude(node)) {
+	excluded = excluded || (v.layout.Exclude != nil && v.layout.Exclude(node))
+	if unclaimed || excluded || errors.Is(err, providerid.ErrForeign) {
 		if problem != "" {
 			v.warn(KindNode, name, fmt.Sprintf("node %q, which is not ours, is not ready: %s", name, problem))
 		}

@@ -27,6 +27,7 @@ type binder struct {
 	budget     int64    // how much work is left, because aliases can make a small file huge
 	fields     map[reflect.Type][]field
 	errs       []error
+	onKey      func(path string) // is told of each key that is bound, within a Given
 }
 
 func newBinder(file string, size int64) *binder {
@@ -77,6 +78,13 @@ func (b *binder) bind(n *yaml.Node, v reflect.Value, path string) {
 	n, ok := b.visit(n, path)
 	if !ok {
 		return
+	}
+
+	if v.Kind() == reflect.Struct && v.Addr().CanInterface() {
+		if recorder, ok := v.Addr().Interface().(keyRecorder); ok {
+			recorder.bindRecording(b, n, path)
+			return
+		}
 	}
 
 	switch {

@@ -72,8 +72,12 @@ func (b *binder) bindStruct(n *yaml.Node, v reflect.Value, path string) {
 		}
 
 		given[i] = true
-		if fieldPath := join(path, fields[i].key); !b.omits(fieldPath) {
+		fieldPath := join(path, fields[i].key)
+		if !b.omits(fieldPath) {
 			b.bindField(p.value, v, fields[i], fieldPath)
+		}
+		if b.onKey != nil && !isSection(v.FieldByIndex(fields[i].index)) {
+			b.onKey(fieldPath)
 		}
 	}
 
