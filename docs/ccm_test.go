@@ -144,7 +144,7 @@ func TestThePartsTakeTheGuidesConfig(t *testing.T) {
 
 	for keys, want := range map[string]string{
 		"token: a\nmetalToken: b\n": "rack-1 metal present",
-		"token: a\n":                "rack-1 unknown",
+		"token: a\n":                "rack-1 gone",
 	} {
 		command, err := twoAPIs.Command()
 		if err != nil {

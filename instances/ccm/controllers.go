@@ -88,7 +88,9 @@ func (p Provider[C, S]) controllers(s *session[C, S]) map[string]app.ControllerI
 func onlyWith[T any](
 	feature func(cloudprovider.Interface) (T, bool), upstream app.ControllerInitFuncConstructor,
 ) app.ControllerInitFuncConstructor {
-	construct := func(i app.ControllerInitContext, c *config.CompletedConfig, cloud cloudprovider.Interface) app.InitFunc {
+	construct := func(
+		i app.ControllerInitContext, c *config.CompletedConfig, cloud cloudprovider.Interface,
+	) app.InitFunc {
 		if _, ok := feature(cloud); ok {
 			return upstream.Constructor(i, c, cloud)
 		}

@@ -134,7 +134,8 @@ func TestValidateJudgesANodeByItsPart(t *testing.T) {
 	}
 	mentions(t, fmt.Sprint(report.Failures), `node "a" is not ready`, "(fake://twin) has no", "(metal://twin) has no")
 	mentions(t, fmt.Sprint(report.Warnings),
-		`node "b", which is not ours`, "malformed provider ID", "ambiguous (fake://twin in cloud, metal://twin in metal)")
+		`node "b", which is not ours`, "malformed provider ID",
+		"ambiguous (fake://twin in cloud, metal://twin in metal)")
 
 	var parts []string
 	for _, node := range report.Nodes {
@@ -269,5 +270,27 @@ func TestTheCCMServesEveryPart(t *testing.T) {
 		if !counted["instancekit_requests_total part="+part] {
 			t.Errorf("no request is counted for the part %s", part)
 		}
+	}
+}
+
+func TestAClusterAPIGroupSpansParts(t *testing.T) {
+	const api = "/apis/cluster.x-k8s.io/v1beta2/"
+	list := func(items string) string { return `{"apiVersion": "v1", "kind": "List", "items": [` + items + `]}` }
+	kubeconfig, _ := apiServer(t, map[string]string{
+		"/api/v1/nodes":            nodesJSON(old("a", ready), withID("b", "metal://b")),
+		api + "machinedeployments": list(""),
+		api + "machinesets":        list(""),
+		api + "machines":           list(""),
+		api + "machinepools": list(`{"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "MachinePool",
+			"metadata": {"namespace": "ns", "name": "p"},
+			"spec": {"replicas": 2, "providerIDList": ["fake://a", "metal://b"]}}`),
+	})
+
+	out, code := validate(t, twoParts(fake.New(fake.Server{Name: "a"}), "b"), "",
+		"--kubeconfig", kubeconfig, "--node-group-auto-discovery=clusterapi:")
+	mentions(t, strings.Join(strings.Fields(out), " "),
+		"a cloud MachinePool/ns/p", "b metal MachinePool/ns/p", "healthy: 1 group, 2 nodes, 0 failures, 0 warnings")
+	if code != 0 {
+		t.Errorf("exit code %d", code)
 	}
 }

@@ -14,7 +14,7 @@ type skippedRecords struct {
 	warnings []nodegroup.Finding
 }
 
-func (s *skippedRecords) add(r mapper.Request) {
+func (s *skippedRecords) add(part string, r mapper.Request) {
 	if r.Skipped == 0 {
 		return
 	}
@@ -23,15 +23,20 @@ func (s *skippedRecords) add(r mapper.Request) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.warnings = append(s.warnings, nodegroup.Finding{Kind: nodegroup.KindServer, Message: message})
+	s.warnings = append(s.warnings, nodegroup.Finding{Kind: nodegroup.KindServer, Message: message, Part: part})
 }
 
 // take returns the warnings since the last call.
-func (s *skippedRecords) take() []nodegroup.Finding {
+func (s *skippedRecords) take(showParts bool) []nodegroup.Finding {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
 	warnings := s.warnings
 	s.warnings = nil
+	if !showParts {
+		for i := range warnings {
+			warnings[i].Part = ""
+		}
+	}
 	return warnings
 }

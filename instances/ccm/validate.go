@@ -48,9 +48,9 @@ is not, and 1 if it could not be checked.`,
 
 		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
 		var skipped skippedRecords
-		s, err := p.open(ctx, in.setupFlags, noEvents(), func(_ string, o *instances.Options) {
+		s, err := p.open(ctx, in.setupFlags, noEvents(), func(part string, o *instances.Options) {
 			o.MaxStaleness = 0
-			o.Hooks.OnRequest = skipped.add
+			o.Hooks.OnRequest = func(r mapper.Request) { skipped.add(part, r) }
 		})
 		if err != nil {
 			return err
@@ -67,7 +67,7 @@ is not, and 1 if it could not be checked.`,
 
 		check := func() (nodegroup.Report, error) {
 			report, err := s.check(ctx, in, groups)
-			report.Warnings = append(report.Warnings, skipped.take()...)
+			report.Warnings = append(report.Warnings, skipped.take(s.hasSeveralParts())...)
 			return report, err
 		}
 		report, err := untilHealthy(ctx, wait, interval, command.ErrOrStderr(), check)

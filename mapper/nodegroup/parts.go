@@ -139,7 +139,8 @@ func byOwner(answers []match) match {
 	switch {
 	case len(parsed) > 1:
 		return match{err: fmt.Errorf("the parts %s and %s both take its provider ID for theirs; "+
-			"their codecs must not overlap, so report this bug to the CCM's maintainers", parsed[0].part, parsed[1].part)}
+			"their codecs must not overlap, so report this bug to the CCM's maintainers",
+			parsed[0].part, parsed[1].part)}
 	case len(parsed) == 1:
 		return parsed[0]
 	case len(notForeign) > 0:
