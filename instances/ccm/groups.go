@@ -104,7 +104,7 @@ func (d *discovery) prepare(in inputs, config groupsConfig) error {
 	switch {
 	case d.tagSpecs != nil && config.Tag == "":
 		return errors.New(`a "tag:" spec needs the tag that names a server's group; ` +
-			`set nodeGroups.tag in the --cloud-config`)
+			`set nodeGroups.tag in the --cloud-config or --instances-config`)
 	case d.apiSpecs == nil && d.kubeconfig != "":
 		return errors.New(`--management-kubeconfig is for Cluster API; ` +
 			`add --node-group-auto-discovery=clusterapi:clusterName=NAME`)
@@ -124,6 +124,39 @@ func (d *discovery) prepare(in inputs, config groupsConfig) error {
 		return fmt.Errorf("connecting to Cluster API: %w; check --management-kubeconfig", err)
 	}
 	return nil
+}
+
+// list reads a part's servers, and the groups that the specs select, with their members in this part.
+func (a typedAdapter[S]) list(
+	ctx context.Context, name string, d discovery, tag string,
+) (nodegroup.Part, []nodegroup.Group, error) {
+	m := a.Mapper()
+	m.Invalidate() // The provider may have turned the cache on.
+	servers, err := m.All(ctx)
+	if err != nil {
+		return nodegroup.Part{}, nil, err
+	}
+
+	groups, err := discover(ctx, d, tag, m, servers)
+	return nodegroup.NewPart(name, m, servers, a.Excludes), groups, err
+}
+
+// mergeGroups adds one part's groups to those of the earlier parts. A group that both have gets
+// the servers of both.
+func mergeGroups(groups, more []nodegroup.Group) []nodegroup.Group {
+	index := map[string]int{}
+	for i, g := range groups {
+		index[g.Name] = i
+	}
+
+	for _, g := range more {
+		if i, ok := index[g.Name]; ok {
+			groups[i].Servers = append(groups[i].Servers, g.Servers...)
+		} else {
+			groups = append(groups, g)
+		}
+	}
+	return groups
 }
 
 // discover returns the groups that the specs select.
