@@ -103,6 +103,8 @@ func (w *world) takeOver(r *record, m *machine) {
 	w.referee.protect(m)
 	m.registered = true
 
+	// Until its next hit, the adapter may know only that the old server is absent.
+	r.contradicted = true
 	r.owner = m
 	r.lastBeat = w.now()
 	w.report(r, v1.ConditionTrue)

@@ -81,7 +81,8 @@ func (m *meter) listsAreToBlame(at time.Duration) bool {
 	}
 
 	// The two runs are not in step, so a throttle within one sweep counts as the same.
-	if slices.ContainsFunc(m.baseline.throttles, func(t time.Duration) bool { return (t - at).Abs() < sweepPeriod }) {
+	isNear := func(t time.Duration) bool { return (t - at).Abs() < sweepPeriod+time.Minute }
+	if slices.ContainsFunc(m.baseline.throttles, isNear) {
 		return false
 	}
 

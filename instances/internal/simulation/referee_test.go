@@ -41,6 +41,7 @@ type call struct {
 type referee struct {
 	clock
 	joinCost time.Duration
+	joined   sync.Map // by UID
 
 	mu    sync.Mutex
 	calls []call // in the order in which they ended
@@ -134,7 +135,7 @@ func (r refereed) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudpr
 	kind := sweepCall
 	if mapper.Uninitialized(node) {
 		kind = joinCall
-		r.spendJoinCost(ctx)
+		r.spendJoinCost(ctx, node)
 	}
 
 	metadata, err := r.adapter.InstanceMetadata(ctx, node)
@@ -143,8 +144,9 @@ func (r refereed) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudpr
 }
 
 // spendJoinCost stands for the node controller's writes, which the fake API server makes at once.
-func (r *referee) spendJoinCost(ctx context.Context) {
-	if r.joinCost > 0 {
+// A Node is written once, however often the controller has to try.
+func (r *referee) spendJoinCost(ctx context.Context, node *v1.Node) {
+	if _, spent := r.joined.LoadOrStore(node.UID, true); !spent && r.joinCost > 0 {
 		select {
 		case <-time.After(r.joinCost):
 		case <-ctx.Done():

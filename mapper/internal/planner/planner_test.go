@@ -98,6 +98,15 @@ func TestFailedListsBackOffFromTheEndOfTheThrottle(t *testing.T) {
 	}
 }
 
+func TestAListThatIsThrottledAgainNeedsTwiceTheDemandAgain(t *testing.T) {
+	throttled := ListResult{Outcome: Throttled, Pages: 60}
+	p := after(throttled, 0)
+	p.ListEnded(start, throttled)
+	if got := directReads(p, start.Add(time.Hour), Sweep); got != 240 {
+		t.Errorf("%d direct reads, want 240", got)
+	}
+}
+
 func TestJoiningNodesGatherForAList(t *testing.T) {
 	p := after(ListResult{Pages: 1}, 0)
 	now := start.Add(2 * time.Second)
