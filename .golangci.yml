@@ -1,6 +1,7 @@
 version: "2"
 run:
   timeout: 20m
+  build-tags: [mutate]
 linters:
   default: standard
   enable:

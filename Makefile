@@ -39,7 +39,7 @@ simulate:
 	go test ./instances/internal/simulation -count=1 -timeout 3h -v -args -schedules $(SCHEDULES)
 
 mutate:
-	go test ./instances/internal/mutation -count=1 -timeout 1h -v -args -mutate
+	go test -tags mutate ./instances/internal/mutation -count=1 -timeout 1h -v
 
 fuzz:
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func||' | while read dir name; do \

@@ -94,10 +94,11 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 		e.failingSince = time.Time{}
 		e.absentSince = earliest(e.absentSince, o.end)
 	}
-	// A report from the kubelet starts the misses and both holds again.
+	// The kubelet has been reporting until now, as far as we knew.
 	if !e.disputedSince.IsZero() && o.end.Sub(e.disputedSince) >= disputeTime {
 		e.contradicted = true
 	}
+	// A report from the kubelet starts the misses and both holds again.
 	if o.kubeletReports() {
 		e.misses = 0
 		e.blindSince = time.Time{}
@@ -166,7 +167,7 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 			r.needsWitnesses = true
 			return r, e
 		case canSee:
-			e.blindSince = time.Time{}
+			e.blindSince = time.Time{} // A found witness starts the blind hold again.
 		case witnessFailed:
 			return hold(ReasonNoWitness, whyNoWitness(o.witnesses)), e
 		case blind:

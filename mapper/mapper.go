@@ -115,15 +115,15 @@ func (m *Mapper[S]) ForNodes(ctx context.Context, nodes []*v1.Node) ([]Server[S]
 // IDForNode returns the ID of the node's server. It sends no request if the node
 // has a provider ID.
 func (m *Mapper[S]) IDForNode(ctx context.Context, node *v1.Node) (providerid.ID, error) {
-	if node == nil || node.Spec.ProviderID == "" {
-		server, err := m.ForNode(ctx, node)
-		return server.ID, err
+	if node != nil && node.Spec.ProviderID != "" {
+		id, err := m.parseProviderID(node)
+		if err != nil {
+			return id, fmt.Errorf("node %q: %w", node.Name, err)
+		}
+		return id, nil
 	}
-	id, err := m.parseProviderID(node)
-	if err != nil {
-		return id, fmt.Errorf("node %q: %w", node.Name, err)
-	}
-	return id, nil
+	server, err := m.ForNode(ctx, node)
+	return server.ID, err
 }
 
 // ForID returns a server in any state, tagged or not, or [ErrNotFound]. An ID that

@@ -1,0 +1,118 @@
+package instances_test
+
+// How long the controllers wait for a slow look-up, and what becomes of its answer.
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
+)
+
+// polls asks as the lifecycle loop does, and checks the answer and how long it took.
+func (w *world) polls(name, want string) {
+	w.Helper()
+	start := time.Now()
+	exists, err := w.ccm.InstanceExists(w.Context(), w.Node(name))
+	got := fmt.Sprint(exists, " after ", time.Since(start))
+	if err != nil {
+		got = fmt.Sprint("an error after ", time.Since(start))
+	}
+	if got != want {
+		w.Fatalf("node %s: %s (%v), want %s", name, got, err, want)
+	}
+}
+
+func TestTheLifecycleLoopDoesNotWaitForSlowLookUps(t *testing.T) {
+	inWorld(t, instances.Options{}, false, func(w *world) {
+		w.fleet("n", 2, "")
+		w.cloud.Inject(fake.Fault{Latency: 20 * time.Second})
+		w.sync(w.watch())
+
+		w.polls("n0", "an error after 5s")
+		w.polls("n1", "an error after 100ms")
+		w.polls("n0", "an error after 0s")
+		w.after(20 * time.Second)
+		w.polls("n0", "true after 0s")
+		w.polls("n0", "an error after 5s")
+
+		// An answer that is a minute old is not given.
+		w.after(time.Minute)
+		w.polls("n1", "true after 20s")
+	})
+}
+
+func TestALateDeletionIsReadAgain(t *testing.T) {
+	inWorld(t, instances.Options{}, false, func(w *world) {
+		w.fleet("n", 1, "")
+		w.cloud.Terminate("n0")
+		w.cloud.Inject(fake.Fault{Latency: 20 * time.Second})
+		w.sync(w.watch())
+
+		w.polls("n0", "an error after 5s")
+		w.after(20 * time.Second)
+		w.polls("n0", "false after 20s")
+	})
+}
+
+func TestWithoutAnInformerOnlyATimeoutShortensTheWait(t *testing.T) {
+	inWorld(t, cached, false, func(w *world) {
+		w.fleet("n", 2, "")
+		w.cloud.Inject(fake.Fault{ID: "n0", Latency: 20 * time.Second})
+		w.cloud.Inject(fake.Fault{ID: "n1", Hang: true})
+		w.build()
+
+		w.polls("n0", "true after 20s")
+		w.polls("n1", "an error after 30s")
+		w.after(5 * time.Second)
+		w.polls("n1", "an error after 100ms")
+	})
+}
+
+func TestANewNodePassesJoiningNodesThatHang(t *testing.T) {
+	withCache(t, func(w *world) {
+		w.start()
+		for i := range 10 {
+			name := fmt.Sprint("hung", i)
+			w.cloud.Add(fake.Server{Name: name})
+			w.cloud.Inject(fake.Fault{Op: mapper.OpMetadata, ID: name, Hang: true})
+			w.add(newNode(name, ready))
+		}
+
+		for i, wait := range []time.Duration{time.Second, 10 * time.Minute} {
+			w.after(wait)
+			name := fmt.Sprint("healthy", i)
+			w.cloud.Add(fake.Server{Name: name})
+			w.add(newNode(name, ready))
+			w.after(40 * time.Second)
+			w.initialized(name, "fake://"+name)
+		}
+	})
+}
+
+func TestAJoiningNodeThatIsAloneIsWaitedFor(t *testing.T) {
+	withCache(t, func(w *world) {
+		w.start()
+		w.cloud.Add(fake.Server{Name: "n"})
+		w.cloud.Inject(fake.Fault{Op: mapper.OpMetadata, Latency: 25 * time.Second})
+		w.add(newNode("n", ready))
+		w.after(25 * time.Second)
+		w.initialized("n", "fake://n")
+	})
+}
+
+func TestAListThatHangsDoesNotDelayATaint(t *testing.T) {
+	inWorld(t, cached, true, func(w *world) {
+		stopped := w.fleet("n", 20, "")
+		w.stopServers(stopped...)
+		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Hang: true})
+		w.startCold()
+		w.after(25 * time.Second)
+		for _, name := range stopped {
+			w.taintedWithin(0, name)
+		}
+	})
+}

@@ -1,0 +1,96 @@
+package instances_test
+
+// How witnesses are chosen and read, where some of them fail.
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
+)
+
+func TestAWitnessThatOnlyAListShows(t *testing.T) {
+	// The cloud lists the zone's other server, and refuses to read it.
+	story := func(t *testing.T, listedAfter time.Duration, want instances.Reason) {
+		inWorld(t, cached, true, func(w *world) {
+			w.fleet("other", 1, "a", ready)
+			w.add(oldNode("n"))
+			w.cloud.Inject(fake.Fault{ID: "other0", Err: errAPI})
+			w.sync(w.watch())
+			w.decides(w.Node("n"), blind, "fails to read", "other0")
+
+			w.after(listedAfter)
+			w.warm()
+			w.decides(w.Node("other0"), instances.ReasonServerFound)
+			w.after(2 * time.Minute)
+			w.decides(w.Node("n"), want)
+		})
+	}
+	t.Run("vouches if the list is newer than the absence", func(t *testing.T) { story(t, 2*time.Minute, confirming) })
+	t.Run("does not if it may be older", func(t *testing.T) { story(t, time.Second, blind) })
+}
+
+func TestOneWorkingWitnessIsFoundAmongManyThatFail(t *testing.T) {
+	for name, fault := range map[string]fake.Fault{"errors": {Err: errAPI}, "hangs": {Hang: true}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, instances.Options{}, false, func(w *world) {
+				for _, fault.ID = range w.fleet("broken", 10, "", ready) {
+					w.cloud.Inject(fault)
+				}
+				w.fleet("stopped", 1, "")
+				w.add(oldNode("n"))
+				w.sync(w.watch())
+
+				start := time.Now()
+				w.decides(w.Node("n"), confirming)
+				if took := time.Since(start); took > 20*time.Second {
+					w.Errorf("it took %s of virtual time", took)
+				}
+			})
+		})
+	}
+}
+
+func TestAReportingWitnessHoldsThoughOnlySilentOnesAreRead(t *testing.T) {
+	inWorld(t, instances.Options{Deletion: instances.Deletion{BlindHold: time.Second}}, false, func(w *world) {
+		w.fleet("up", 1, "a", ready)
+		w.fleet("off", 30, "a")
+		w.fleet("elsewhere", 1, "b", ready)
+		w.cloud.Inject(fake.Fault{Zone: "a", Blind: true})
+		w.sync(w.watch())
+
+		// Once the reporting node's own read has missed, the silent ones are likelier to be found.
+		w.decides(w.Node("up0"), instances.ReasonKubeletReporting)
+		for range 4 {
+			w.steps(w.Node("off0"), blind)
+		}
+	})
+}
+
+func TestAReportingWitnessElsewhereHoldsASilentZone(t *testing.T) {
+	everyWay(t, "for longer than the blind hold", func(w *world) {
+		nodes := w.fleet("n", 2, "a")
+		w.fleet("up", 1, "b", ready)
+		w.cloud.Inject(fake.Fault{Blind: true})
+		w.start()
+		w.after(40 * time.Minute)
+		w.kept(nodes...)
+	})
+}
+
+func TestTheLikeliestWitnessIsReadFirst(t *testing.T) {
+	inWorld(t, instances.Options{}, false, func(w *world) {
+		w.fleet("off", 200, "")
+		w.fleet("up", 1, "", ready)
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+		w.steps(w.Node("n"), confirming, confirming)
+
+		const want = "[{lookup_by_id n} {lookup_by_id up0} {lookup_by_id n} {lookup_by_id up0}]"
+		if got := fmt.Sprint(w.cloud.Calls()); got != want {
+			w.Errorf("got %s, want %s", got, want)
+		}
+	})
+}
