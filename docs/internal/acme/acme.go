@@ -101,3 +101,25 @@ func (c *Client) FailWith(status int) {
 	defer c.mu.Unlock()
 	c.status = status
 }
+
+// Port is a network interface of a VM.
+type Port struct{ IP string }
+
+// PortsOf returns the ports of one VM.
+func (c *Client) PortsOf(ctx context.Context, vmID string) ([]Port, error) {
+	vm, err := c.Get(ctx, vmID)
+	if err != nil {
+		return nil, err
+	}
+	return []Port{{IP: vm.IP}}, nil
+}
+
+// PortsByVM returns one page of all ports, by the ID of their VM.
+func (c *Client) PortsByVM(ctx context.Context, token string) (map[string][]Port, string, error) {
+	vms, next, err := c.Page(ctx, token)
+	ports := map[string][]Port{}
+	for _, vm := range vms {
+		ports[vm.ID] = []Port{{IP: vm.IP}}
+	}
+	return ports, next, err
+}

@@ -124,6 +124,7 @@ func (w *world) reviewCalls() {
 			continue
 		}
 		if !c.failed {
+			r.missed = false
 			r.contradicted = false
 			continue
 		}
@@ -144,8 +145,9 @@ func (w *world) reviewCalls() {
 			r.failedAt[initializeNode] = c.end
 		}
 
-		if !silent(r.Node) && w.denied(r, c.end) {
-			r.contradicted = true
+		if w.denied(r, c.end) {
+			r.missed = true
+			r.contradicted = r.contradicted || !silent(r.Node)
 		}
 	}
 }

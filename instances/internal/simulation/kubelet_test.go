@@ -62,6 +62,7 @@ func (w *world) kubelet(m *machine) {
 	}
 
 	r.lastBeat = w.now()
+	r.contradicted = r.contradicted || r.missed
 	status := w.ownReadiness(m)
 	if readiness(r.Node) != status || w.now()-r.lastStatus >= statusPeriod {
 		w.report(r, status)

@@ -38,6 +38,7 @@ type meter struct {
 	part *part
 	// baseline is the plain adapter's run, or nil during that run.
 	baseline *outcome
+	referee  *referee
 
 	mu       sync.Mutex
 	requests int
@@ -86,8 +87,16 @@ func (m *meter) listsAreToBlame(at time.Duration) bool {
 		return false
 	}
 
-	older, _ := slices.BinarySearch(m.pages, at-2*time.Minute)
-	return len(m.pages)-older > m.part.quota.Burst/2
+	// A plain adapter would have sent a request for each question. Fewer pages than that are a saving,
+	// even if the quota is so tight that they use it up.
+	const window = 20 * time.Second
+	costMore := m.pagesSince(at-window) > m.referee.callsSince(at-window)
+	return costMore && m.pagesSince(at-2*time.Minute) > m.part.quota.Burst/2
+}
+
+func (m *meter) pagesSince(at time.Duration) int {
+	older, _ := slices.BinarySearch(m.pages, at)
+	return len(m.pages) - older
 }
 
 // throttling reports whether the quota stops the adapter through no fault of its own.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -91,6 +92,13 @@ func (r *referee) callsAfter(n int) []call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.calls[n:]
+}
+
+// callsSince counts the calls that have ended since that time.
+func (r *referee) callsSince(at time.Duration) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.calls) - sort.Search(len(r.calls), func(i int) bool { return r.calls[i].end >= at })
 }
 
 func (r *referee) addTo(o *outcome) {

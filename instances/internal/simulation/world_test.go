@@ -43,9 +43,9 @@ type record struct {
 	open [dutyKinds]*duty
 	// failedAt is when a call last failed because of the node's own trouble, or zero.
 	failedAt [dutyKinds]time.Duration
-	// contradicted says that the cloud denied its server while its kubelet reported, and that the
-	// adapter has not found the server since.
-	contradicted bool
+	// missed says that the cloud has denied its server to the adapter, which has not found it since.
+	// contradicted says that its kubelet has reported in that time.
+	missed, contradicted bool
 }
 
 // A world is one run. Only the test's goroutine changes it.
@@ -88,7 +88,7 @@ func run(t *testing.T, s *schedule, a adapter, baseline *outcome) *outcome {
 		w.referee.wrongDeletions = map[int]string{}
 
 		for _, p := range s.parts {
-			w.clouds[p] = newCloud(p, &meter{clock: w.clock, part: p, baseline: baseline})
+			w.clouds[p] = newCloud(p, &meter{clock: w.clock, part: p, baseline: baseline, referee: w.referee})
 			defer w.clouds[p].close()
 		}
 

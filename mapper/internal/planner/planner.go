@@ -255,8 +255,8 @@ func (p *Planner) ListEnded(now time.Time, r ListResult) {
 	case TooLong, Throttled:
 		// The end is unknown. With this guess, the next try needs twice the demand.
 		p.pages = max(p.pages, 2*r.Pages)
-		if r.Outcome == Throttled && p.isGuess && r.Pages > assumedPages {
-			// The list itself keeps using up the quota, at about the same page.
+		if p.isGuess && r.Pages > assumedPages {
+			// The last list ended early too, perhaps at the same page.
 			p.pages = max(p.pages, 2*known)
 		}
 	default:

@@ -98,12 +98,14 @@ func TestFailedListsBackOffFromTheEndOfTheThrottle(t *testing.T) {
 	}
 }
 
-func TestAListThatIsThrottledAgainNeedsTwiceTheDemandAgain(t *testing.T) {
-	throttled := ListResult{Outcome: Throttled, Pages: 60}
-	p := after(throttled, 0)
-	p.ListEnded(start, throttled)
-	if got := directReads(p, start.Add(time.Hour), Sweep); got != 240 {
-		t.Errorf("%d direct reads, want 240", got)
+func TestAListThatEndsEarlyAgainNeedsTwiceTheDemandAgain(t *testing.T) {
+	for _, outcome := range []Outcome{Throttled, TooLong} {
+		result := ListResult{Outcome: outcome, Pages: 60}
+		p := after(result, 0)
+		p.ListEnded(start, result)
+		if got := directReads(p, start.Add(time.Hour), Sweep); got != 240 {
+			t.Errorf("outcome %d: %d direct reads, want 240", outcome, got)
+		}
 	}
 }
 
