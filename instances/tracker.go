@@ -18,6 +18,7 @@ const (
 	// stateTTL covers two metadata sweeps, each of which asks about every node.
 	stateTTL      = 11 * time.Minute
 	pruneInterval = time.Minute
+	acquireLimit  = 2 * time.Second
 )
 
 // A tracker holds what we remember of each Node between questions. A state lasts until the informer
@@ -123,7 +124,8 @@ func (t *tracker) store(node *v1.Node, now time.Time) *nodeState {
 	return s
 }
 
-// acquire waits for a look-up of the node that is under way. It returns false if ctx ends first.
+// acquire waits for a look-up of the node that is under way. It returns false if that takes too
+// long: the sweep may be waiting for a slow list, which must not delay a taint.
 func (t *tracker) acquire(ctx context.Context, s *nodeState) bool {
 	for {
 		idle := t.tryAcquire(s)
@@ -132,6 +134,8 @@ func (t *tracker) acquire(ctx context.Context, s *nodeState) bool {
 		}
 		select {
 		case <-idle:
+		case <-time.After(acquireLimit):
+			return false
 		case <-ctx.Done():
 			return false
 		}

@@ -9,8 +9,12 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/backendtest"
+	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
 )
 
@@ -47,4 +51,26 @@ func TestConformance(t *testing.T) {
 		},
 		MissingID: ids.ID("0"), Capabilities: instances.Capabilities{ServerLister: true},
 	})
+}
+
+func TestANodeMatchesByAliasOrSystemUUID(t *testing.T) {
+	b, path := newBackend(t)
+	save(t, path, `servers:
+- {id: 1, name: a, state: running, aliases: [www], labels: {rack: "7"}}
+- {id: 2, name: b, state: running, systemUUID: 11223344-5566-7788-99aa-bbccddeeff00}
+`, time.Second)
+	adapter, err := instances.New(b, ids, instances.Options{Matchers: []mapper.Matcher{mapper.ByName, mapper.BySystemUUID}})
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	for node, want := range map[*v1.Node]string{
+		fake.Node("www"): "example://1 map[rack:7]",
+		fake.Node("n", fake.SystemUUID("44332211-6655-8877-99AA-BBCCDDEEFF00")): "example://2 map[]",
+	} {
+		metadata, err := adapter.InstanceMetadata(t.Context(), node)
+		if err != nil || fmt.Sprint(metadata.ProviderID, " ", metadata.AdditionalLabels) != want {
+			t.Errorf("node %s: got %+v, %v; want %s", node.Name, metadata, err, want)
+		}
+	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/ccm"
+	"github.com/instancekit/instancekit/instances/nodeaddr"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 )
@@ -123,8 +124,11 @@ func checkManualsInventory(t *testing.T, block string) {
 
 	want := []*server{{
 		ID: "1001", Name: "worker-1", State: "running", Type: "small", Region: "north", Zone: "north-a",
-		Addresses: []address{{"InternalIP", "192.0.2.10"}},
-		Tags:      map[string]string{"pool": "web"},
+		Addresses:  []address{{"InternalIP", "192.0.2.10"}},
+		Tags:       map[string]string{"pool": "web"},
+		Aliases:    []string{"worker-1.lab.example"},
+		SystemUUID: "11223344-5566-7788-99aa-bbccddeeff00",
+		Labels:     map[string]string{"example.com/rack": "7"},
 	}}
 	if diff := cmp.Diff(want, got.Servers); diff != "" {
 		t.Errorf("the manual's inventory (-want +got):\n%s", diff)
@@ -170,6 +174,7 @@ func checkManualsDefaults(t *testing.T, block string) {
 			Witnesses:    3,
 			BlindHold:    30 * time.Minute,
 		},
+		Addresses: nodeaddr.Policy{Order: nodeaddr.StableOrder},
 	}
 	if diff := cmp.Diff(want, got.Instances.Options(), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("the manual's defaults (-want +got):\n%s", diff)
