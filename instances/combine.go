@@ -169,7 +169,7 @@ func (c *Combined) route(node *v1.Node, q question) inquiry {
 		}
 	}
 	if len(parsed) > 1 {
-		return newInquiry(disputedNodes{c}, first.tracker, node, q)
+		return newInquiry(overlappingIDs{c}, first.tracker, node, q)
 	}
 
 	for _, p := range append(parsed, malformed...) {
@@ -180,16 +180,16 @@ func (c *Combined) route(node *v1.Node, q question) inquiry {
 	return newInquiry(first.adapter, first.tracker, node, q) // It says that the ID is foreign.
 }
 
-// disputedNodes answers for a node whose provider ID several parts parse.
-type disputedNodes struct{ *Combined }
+// overlappingIDs answers for a node whose provider ID several parts parse.
+type overlappingIDs struct{ *Combined }
 
-func (c disputedNodes) answer(ctx context.Context, in inquiry) answer {
-	d := c.disputed(in.node, in.node.Spec.ProviderID)
+func (c overlappingIDs) answer(ctx context.Context, in inquiry) answer {
+	d := c.overlap(in.node, in.node.Spec.ProviderID)
 	c.parts[0].reporter.decision(ctx, in, d)
 	return answer{Decision: d}
 }
 
-func (c *Combined) disputed(node *v1.Node, providerID string) Decision {
+func (c *Combined) overlap(node *v1.Node, providerID string) Decision {
 	text := fmt.Sprintf("the parts %s all take the provider ID %q for theirs; "+
 		"their codecs must not overlap, so report this bug to the CCM's maintainers",
 		strings.Join(c.owners(providerID), " and "), providerID)

@@ -100,10 +100,11 @@ func (i *Instances[S]) answer(ctx context.Context, in inquiry) answer {
 // decide returns the decision that the look-up supports, and the server if it was found.
 func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper.Server[S]) {
 	if by := i.exclusion(in.node); by != "" {
+		i.tracker.dropHold(in)
 		return excluded(in.node, by), mapper.Server[S]{}
 	}
 
-	if i.tracker.backsOff && !in.direct {
+	if i.tracker.cacheOn && !in.direct {
 		// The sweep and the lifecycle loop go through the nodes in the same order. Once one catches
 		// up with the other they would both pay for each failing node, so the second waits here.
 		if !in.onlyCached && i.tracker.acquire(ctx, in.state) {
@@ -119,7 +120,7 @@ func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper
 		return Decision{}, server
 	}
 	o := i.observe(ctx, in, server, err)
-	r := i.tracker.judge(in, o)
+	r := i.tracker.applyRules(in, o)
 	return i.tracker.record(in, o, r), server
 }
 
@@ -162,6 +163,7 @@ func (i *Instances[S]) observe(ctx context.Context, in inquiry, server mapper.Se
 		o.namesake = namesake.ID.String()
 	}
 	o.current = i.nodes.current(in.node)
+	o.currentIsExcluded = i.Excludes(o.current)
 	return o
 }
 

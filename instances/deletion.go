@@ -20,7 +20,8 @@ type evidence struct {
 	uid        types.UID
 	providerID string
 
-	// lastSeen is the last read that found the server, and wasTerminating is what it showed.
+	// lastSeen is the last question that found the server, perhaps in the cache. wasTerminating is
+	// what that showed.
 	lastSeen       time.Time
 	wasTerminating bool
 	// absentSince is the first miss since then, or zero.
@@ -54,7 +55,7 @@ type ruling struct {
 	// held is the reason to keep a Node whose server is missing or terminated, and why explains it.
 	held Reason
 	why  string
-	// until is the earliest time at which the hold can end by itself, if that is known.
+	// until is the setOnce time at which the hold can end by itself, if that is known.
 	until time.Time
 	// needsWitnesses asks for the same observation again, with the witnesses' testimony.
 	needsWitnesses bool
@@ -67,6 +68,9 @@ func holdUntil(until time.Time, reason Reason, why string) ruling {
 }
 
 // judge takes one observation of a Node, and returns the ruling and the next evidence.
+//
+// It also runs for each change of the Node, with the finding nothingRead, and as a trial before
+// witnesses are read. So it must give the same result when it is repeated.
 func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 	node := o.node
 
@@ -74,7 +78,7 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 	if e.uid != node.UID || e.providerID != node.Spec.ProviderID {
 		e = evidence{uid: node.UID, providerID: node.Spec.ProviderID}
 	}
-	// A hit clears everything.
+	// A hit clears every field that is not listed here.
 	if o.finding == serverFound {
 		return ruling{}, evidence{
 			uid:            e.uid,
@@ -87,28 +91,28 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 	// An error starts the misses again. It neither resets nor ends a hold.
 	if o.finding == readFailed {
 		e.misses = 0
-		e.failingSince = earliest(e.failingSince, o.end)
+		e.failingSince = setOnce(e.failingSince, o.end)
 		e.lastError = o.end
 	}
 	if o.finding == serverMissing {
 		e.failingSince = time.Time{}
-		e.absentSince = earliest(e.absentSince, o.end)
+		e.absentSince = setOnce(e.absentSince, o.end)
 	}
 	// The kubelet has been reporting until now, as far as we knew.
 	if !e.disputedSince.IsZero() && o.end.Sub(e.disputedSince) >= disputeTime {
 		e.contradicted = true
 	}
-	// A report from the kubelet starts the misses and both holds again.
+	// A report from the kubelet starts the misses, the blind hold and the contradiction hold again.
 	if o.kubeletReports() {
 		e.misses = 0
 		e.blindSince = time.Time{}
 		e.silentSince = time.Time{}
 		if !e.absentSince.IsZero() {
-			e.disputedSince = earliest(e.disputedSince, o.end)
+			e.disputedSince = setOnce(e.disputedSince, o.end)
 		}
 	} else {
 		e.disputedSince = time.Time{}
-		e.silentSince = earliest(e.silentSince, o.end)
+		e.silentSince = setOnce(e.silentSince, o.end)
 	}
 	if o.finding != serverMissing && o.finding != serverTerminated {
 		return ruling{}, e
@@ -176,7 +180,7 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 			return hold(ReasonNoWitness, whyNoWitness(o.witnesses)), e
 		case blindOrAllGone:
 			// A witness may have been seen between two questions about this node.
-			e.blindSince = latest(earliest(e.blindSince, o.end), o.witnesses.lastSeen)
+			e.blindSince = latest(setOnce(e.blindSince, o.end), o.witnesses.lastSeen)
 			if until := e.blindSince.Add(d.BlindHold); o.end.Before(until) && !e.isAnnounced(node) {
 				e.misses = 0
 				why := whyNoWitness(o.witnesses) + ", or else wait: " + endsIn(until.Sub(o.end))
@@ -204,6 +208,9 @@ func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
 		return hold(ReasonNodeChanged,
 			"it was replaced, initialized or deleted during the check; wait for the next one"), e
 	}
+	if o.currentIsExcluded {
+		return hold(ReasonNodeChanged, "it was excluded during the check; wait for the next one"), e
+	}
 	if mapper.Reporting(o.current) {
 		return hold(ReasonKubeletReporting, "its kubelet began to report during the check; wait for the next one"), e
 	}
@@ -226,8 +233,8 @@ func isUnclaimed(node *v1.Node) bool {
 	return node.Spec.ProviderID == "" && !mapper.Uninitialized(node)
 }
 
-// earliest returns the time at which something began, which is now if it was not set.
-func earliest(since, now time.Time) time.Time {
+// setOnce returns since, or now if that is not set yet.
+func setOnce(since, now time.Time) time.Time {
 	if since.IsZero() {
 		return now
 	}

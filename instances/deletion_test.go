@@ -250,6 +250,24 @@ func TestListerRule(t *testing.T) {
 		w.after(time.Minute)
 		w.initialized("n", "fake://new")
 	})
+	everyWay(t, "a Node that is excluded during the check is kept, and no longer counts as held", func(w *world) {
+		held := 0
+		w.options.ExcludeSelector = "edge"
+		w.options.Hooks.OnHeld = func(_ instances.Reason, nodes int) { held = nodes }
+		w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+		asked := w.Node("n")
+		must(w, w.UpdateStatus("n", fake.Label("edge", "")))
+		w.after(time.Second)
+
+		w.decides(asked, instances.ReasonNodeChanged, "excluded")
+		heldBefore := held
+		w.decides(w.Node("n"), instances.ReasonExcluded)
+		if heldBefore != 1 || held != 0 {
+			w.Errorf("%d Nodes were held, and then %d; want 1 and 0", heldBefore, held)
+		}
+	})
 	everyWay(t, "nothing is gone until the lister has synced", func(w *world) {
 		w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})
 		w.add(oldNode("n"))

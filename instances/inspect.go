@@ -1,7 +1,7 @@
 package instances
 
-// This file has the read-only questions, for explain and for package nodesync. They record nothing,
-// so they never count as evidence for a deletion, and they cause no event.
+// This file has the read-only questions, for explain and for package nodesync. What they read is
+// never evidence for or against a deletion, and they cause no event.
 
 import (
 	"context"

@@ -62,7 +62,7 @@ func New[S any](backend Backend[S], ids *providerid.Codec, o Options) (*Instance
 	i.tracker = &tracker{
 		rules:      i.deletion,
 		readsPower: i.power != nil,
-		backsOff:   o.MaxStaleness > 0,
+		cacheOn:    o.MaxStaleness > 0,
 		held:       &heldGauge{onHeld: o.Hooks.OnHeld, counts: map[Reason]int{}},
 		states:     map[string]*nodeState{},
 	}

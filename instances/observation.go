@@ -28,7 +28,8 @@ type observation struct {
 	// namesake is the provider ID of a live server with the node's name, if one was looked for.
 	namesake string
 	// current is the Node of that name after all reads, or nil if it has been deleted.
-	current *v1.Node
+	current           *v1.Node
+	currentIsExcluded bool
 }
 
 // A finding is what a look-up showed of a node's server.

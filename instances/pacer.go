@@ -58,12 +58,12 @@ type budget interface {
 
 // poll answers the lifecycle loop.
 func (p *pacer) poll(ctx context.Context, in inquiry) Decision {
-	if in.node == nil || !in.tracker.backsOff && !in.tracker.hasInformer.Load() {
+	if in.node == nil || !in.tracker.cacheOn && !in.tracker.hasInformer.Load() {
 		return ask(ctx, in).Decision
 	}
 
 	// Most answers are in the cache, and need no goroutine.
-	if in.tracker.backsOff && (in.question == askExists || !in.tracker.readsPower) {
+	if in.tracker.cacheOn && (in.question == askExists || !in.tracker.readsPower) {
 		in.onlyCached = true
 		d := ask(ctx, in).Decision
 		if slot := &in.state.calls[in.question]; d.found() && slot.Load() != nil {
@@ -79,7 +79,7 @@ func (p *pacer) poll(ctx context.Context, in inquiry) Decision {
 
 // metadata answers the node controller. Its sweep delays no node that waits for something.
 func (p *pacer) metadata(ctx context.Context, in inquiry) answer {
-	if in.node == nil || !in.tracker.backsOff || !in.tracker.hasInformer.Load() || !mapper.Uninitialized(in.node) {
+	if in.node == nil || !in.tracker.cacheOn || !in.tracker.hasInformer.Load() || !mapper.Uninitialized(in.node) {
 		return ask(ctx, in)
 	}
 	p.joins.asked(in.node)

@@ -75,12 +75,16 @@ func (g *heldGauge) add(reason Reason, delta int) {
 // count never overtakes a new one.
 func (g *heldGauge) flush() {
 	for g.changed.Load() && g.flushing.CompareAndSwap(false, true) {
-		for _, change := range g.takeChanges() {
-			if g.onHeld != nil {
-				g.onHeld(change.reason, change.nodes)
-			}
+		g.callHook()
+	}
+}
+
+func (g *heldGauge) callHook() {
+	defer g.flushing.Store(false)
+	for _, change := range g.takeChanges() {
+		if g.onHeld != nil {
+			g.onHeld(change.reason, change.nodes)
 		}
-		g.flushing.Store(false)
 	}
 }
 

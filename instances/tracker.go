@@ -26,7 +26,7 @@ const (
 type tracker struct {
 	rules       Deletion
 	readsPower  bool
-	backsOff    bool // only with the cache on
+	cacheOn     bool // It also turns on back-off.
 	held        *heldGauge
 	hasInformer atomic.Bool
 
@@ -186,8 +186,8 @@ func (t *tracker) evidence(s *nodeState) evidence {
 	return s.evidence
 }
 
-// judge applies the deletion rules, and keeps the evidence that they return.
-func (t *tracker) judge(in inquiry, o observation) ruling {
+// applyRules judges an observation, and keeps the evidence that the rules return.
+func (t *tracker) applyRules(in inquiry, o observation) ruling {
 	if in.readOnly {
 		return ruling{}
 	}
@@ -222,6 +222,15 @@ func (t *tracker) record(in inquiry, o observation, r ruling) Decision {
 	}
 	t.setRuling(s, r)
 	return d
+}
+
+// dropHold is for a node that has been excluded since it was last judged.
+func (t *tracker) dropHold(in inquiry) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if in.state.isAbout(in.node) {
+		t.setRuling(in.state, ruling{})
+	}
 }
 
 // setRuling keeps the held gauge in step. A Node that the informer does not have is not counted:

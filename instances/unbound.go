@@ -78,7 +78,7 @@ func (c unboundNodes) answer(ctx context.Context, in inquiry) answer {
 }
 
 func (c unboundNodes) decide(ctx context.Context, in inquiry) answer {
-	if in.tracker.backsOff && !in.direct {
+	if in.tracker.cacheOn && !in.direct {
 		if !in.onlyCached && in.tracker.acquire(ctx, in.state) {
 			defer in.tracker.release(in.state)
 		}
@@ -97,6 +97,7 @@ func (c unboundNodes) decide(ctx context.Context, in inquiry) answer {
 
 	chosen := choose(results)
 	if chosen.excluded != nil {
+		in.tracker.dropHold(in)
 		return answer{Decision: inPart(chosen.part, *chosen.excluded)}
 	}
 	o := chosen.observe()
@@ -109,7 +110,7 @@ func (c unboundNodes) decide(ctx context.Context, in inquiry) answer {
 
 	// A hit or an error in one part is one for all, so it resets the evidence of each.
 	for _, p := range c.parts {
-		p.tracker.judge(in.of(p.tracker), o)
+		p.tracker.applyRules(in.of(p.tracker), o)
 	}
 	d := in.tracker.record(in, o, ruling{})
 	if !d.found() {
@@ -172,7 +173,7 @@ func (c unboundNodes) ambiguity(in inquiry, results []searchResult) (Decision, b
 			"or start the kubelet with --provider-id", len(matches), strings.Join(matches, ", "))
 		return newDecision(in.node, Unknown, ReasonAmbiguousMatch, text), true
 	case len(matches) == 1 && len(c.owners(serverID)) > 1:
-		return c.disputed(in.node, serverID), true
+		return c.overlap(in.node, serverID), true
 	default:
 		return Decision{}, false
 	}
@@ -185,7 +186,7 @@ func (c unboundNodes) judgeAbsence(in inquiry, results []searchResult) Decision 
 	for at, r := range results {
 		o := r.observe()
 		o.result = inPart(r.part, o.result)
-		ruling := r.part.tracker.judge(in.of(r.part.tracker), o)
+		ruling := r.part.tracker.applyRules(in.of(r.part.tracker), o)
 		if at == 0 || keepsLonger(ruling, verdict) {
 			decisive, verdict = o, ruling
 		}

@@ -42,7 +42,7 @@ var rules = []rule{
 	{"another Node has no evidence", deletion, "e.uid != node.UID", "false"},
 	{"another provider ID has none", deletion, "e.providerID != node.Spec.ProviderID", "false"},
 	{"a hit starts again", deletion, "o.finding == serverFound", "false"},
-	{"an error starts again", deletion, "e.misses = 0\n\t\te.failingSince = earliest(e.failingSince, o.end)", leftOut},
+	{"an error starts again", deletion, "e.misses = 0\n\t\te.failingSince = setOnce(e.failingSince, o.end)", leftOut},
 	{
 		"a report starts the misses and the blind hold again", deletion,
 		"e.misses = 0\n\t\te.blindSince = time.Time{}\n\t\te.silentSince = time.Time{}", leftOut,
@@ -74,6 +74,7 @@ var rules = []rule{
 	{"three misses", deletion, "e.misses < d.Misses", "false"},
 	{"the Node is still the same", deletion, "o.current.UID != node.UID", "false"},
 	{"the Node has the same provider ID", deletion, "o.current.Spec.ProviderID != node.Spec.ProviderID", "false"},
+	{"the Node has not been excluded", deletion, "o.currentIsExcluded", "false"},
 	{"the Node is still silent", deletion, "mapper.Reporting(o.current)", "false"},
 
 	// Witnesses.
@@ -137,7 +138,7 @@ var rules = []rule{
 	{"no node gets an ID that two parts parse", unbound, "len(c.owners(serverID)) > 1", "false"},
 	{"a failing part blocks a match", unbound, "!r.matches() && !r.hasNoCandidate()", "false"},
 	{"every part must let the Node go", unbound, "keepsLonger(ruling, verdict)", "false"},
-	{"a hit in one part is one for all", unbound, "p.tracker.judge(in.of(p.tracker), o)", leftOut},
+	{"a hit in one part is one for all", unbound, "p.tracker.applyRules(in.of(p.tracker), o)", leftOut},
 	{"an old list only rules out namesakes", unbound, "slices.ContainsFunc(results, searchResult.matches)", "true"},
 
 	// Isolation.
