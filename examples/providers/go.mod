@@ -12,6 +12,7 @@ require (
 	github.com/aws/smithy-go v1.24.0
 	github.com/digitalocean/godo v1.244.0
 	github.com/go-logr/logr v1.4.4
+	github.com/hetznercloud/hcloud-go/v2 v2.47.0
 	github.com/instancekit/instancekit v0.0.0-00010101000000-000000000000
 	golang.org/x/sync v0.24.0
 	k8s.io/api v0.37.2
