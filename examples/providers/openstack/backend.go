@@ -1,0 +1,147 @@
+// Package openstack is an instancekit backend for OpenStack. Servers and flavors come from Nova, and
+// ports from Neutron.
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/providerid"
+)
+
+// Paused, suspended and shelved servers stay unknown, so their nodes get no shutdown taint. So does a
+// soft-deleted one, which can be restored.
+var states = map[string]mapper.State{
+	"BUILD":   mapper.StateStarting,
+	"ACTIVE":  mapper.StateRunning,
+	"SHUTOFF": mapper.StateStopped,
+	"DELETED": mapper.StateTerminated,
+}
+
+var notInLabelValue = regexp.MustCompile(`[^\w.-]+`)
+
+// Server is the part of Nova's server that we use.
+type Server struct {
+	ID, Name, Status       string
+	Zone                   string `json:"OS-EXT-AZ:availability_zone"`
+	HostID                 string
+	AccessIPv4, AccessIPv6 string
+	Metadata               map[string]string
+	// Flavor has only its ID before microversion 2.47, and only its name from then on.
+	Flavor struct {
+		ID   string
+		Name string `json:"original_name"`
+	}
+	// Addresses has the IPs in each network, by the network's name.
+	Addresses map[string][]address
+}
+
+type address struct {
+	IP   string `json:"addr"`
+	Type string `json:"OS-EXT-IPS:type"`
+}
+
+type backend struct {
+	client  *client
+	ids     *providerid.Codec
+	network network
+	// flavorNames has one name for a flavor's ID, or none if the flavor was deleted.
+	flavorNames *mapper.Related[string]
+}
+
+func newBackend(c *client, ids *providerid.Codec, settings Networking) backend {
+	b := backend{client: c, ids: ids, network: newNetwork(c, settings)}
+	b.flavorNames = mapper.NewRelated("flavors", b.readFlavorName, nil).Shared(time.Hour)
+	return b
+}
+
+func (b backend) LookupByID(ctx context.Context, id providerid.ID) (*Server, error) {
+	var server Server
+	err := b.client.do(ctx, func(s *session) error {
+		return servers.Get(ctx, s.nova, id.Value()).ExtractInto(&server)
+	})
+	return &server, err
+}
+
+func (b backend) LookupByName(ctx context.Context, q mapper.Query) ([]*Server, error) {
+	pattern := "^" + regexp.QuoteMeta(q.Name) + "$"
+	return mapper.AllPages(func(marker string) ([]*Server, string, error) { return b.page(ctx, pattern, marker) })
+}
+
+func (b backend) List(ctx context.Context, o mapper.ListOptions) ([]*Server, string, error) {
+	return b.page(ctx, "", o.Token)
+}
+
+func (b backend) page(ctx context.Context, pattern, marker string) (page []*Server, next string, err error) {
+	err = b.client.do(ctx, func(s *session) (err error) {
+		pager := servers.List(s.nova, servers.ListOpts{Name: pattern, Marker: marker, Limit: pageSize})
+		page, next, err = firstPage[*Server](ctx, pager, servers.ExtractServersInto)
+		return err
+	})
+	return page, next, err
+}
+
+func (b backend) readFlavorName(ctx context.Context, id string) ([]string, error) {
+	var flavor struct{ Name string }
+	err := b.client.do(ctx, func(s *session) error {
+		return flavors.Get(ctx, s.nova, id).ExtractIntoStructPtr(&flavor, "flavor")
+	})
+	if errors.Is(err, mapper.ErrNotFound) {
+		return nil, nil
+	}
+	return []string{flavor.Name}, err
+}
+
+func (backend) State(s *Server) mapper.State { return states[s.Status] }
+
+func (b backend) Identify(s *Server) mapper.Identity {
+	return mapper.Identity{ID: b.ids.ID(s.ID), Name: s.Name, Tags: s.Metadata}
+}
+
+func (b backend) Metadata(ctx context.Context, _ *v1.Node, s *Server) (instances.Metadata, error) {
+	instanceType, err := b.instanceType(ctx, s)
+	if err != nil {
+		return instances.Metadata{}, err
+	}
+	addresses, err := b.network.addresses(ctx, s)
+	if err != nil {
+		return instances.Metadata{}, err
+	}
+
+	m := instances.Metadata{
+		Type:      instanceType,
+		Region:    b.client.endpoints.Region,
+		Zone:      strings.Trim(notInLabelValue.ReplaceAllString(s.Zone, "-"), "-_."),
+		Addresses: addresses,
+	}
+	if s.HostID != "" {
+		m.Labels = map[string]string{"topology.openstack.org/host-id": s.HostID}
+	}
+	return m, nil
+}
+
+// instanceType returns the flavor's name, or its ID where the name is no label value.
+func (b backend) instanceType(ctx context.Context, s *Server) (string, error) {
+	if isLabelValue(s.Flavor.Name) || s.Flavor.ID == "" {
+		return s.Flavor.Name, nil
+	}
+
+	names, err := b.flavorNames.Get(ctx, s.Flavor.ID)
+	if name := cmp.Or(names...); isLabelValue(name) {
+		return name, err
+	}
+	return s.Flavor.ID, err
+}
+
+func isLabelValue(s string) bool { return s != "" && len(validation.IsValidLabelValue(s)) == 0 }

@@ -1,0 +1,157 @@
+package openstack
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack"
+	"github.com/gophercloud/gophercloud/v2/pagination"
+
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/mapper/restapi"
+)
+
+const pageSize = 1000
+
+// A client logs in to Keystone when it is first used, so that the CCM starts while the cloud is down.
+// It is safe for concurrent use.
+type client struct {
+	// auth lacks the password or the credential's secret, which is read for each login.
+	auth      gophercloud.AuthOptions
+	secret    *restapi.Secret
+	endpoints gophercloud.EndpointOpts
+	transport http.RoundTripper
+
+	// lock guards current. It is a channel, so that a wait for it can end with its context.
+	lock    chan struct{}
+	current *session
+}
+
+// A session is a token, and the services that it opens.
+type session struct {
+	nova, neutron *gophercloud.ServiceClient
+}
+
+// do calls request, and once more after a new login if the token has expired. Its errors are in the
+// mapper's terms.
+func (c *client) do(ctx context.Context, request func(*session) error) error {
+	s, err := c.session(ctx, nil)
+	if err != nil {
+		return err
+	}
+
+	err = request(s)
+	if gophercloud.ResponseCodeIs(err, http.StatusUnauthorized) {
+		if err := mapper.WaitForRate(ctx); err != nil {
+			return err
+		}
+		s, err = c.session(ctx, s)
+		if err != nil {
+			return err
+		}
+		err = request(s)
+	}
+	return restapi.Classify(responseOf(err), err, s.nova.Token()) //nolint:bodyclose // It has no body.
+}
+
+// session returns the current session. It logs in if there is none, or if that is the expired one.
+func (c *client) session(ctx context.Context, expired *session) (*session, error) {
+	select {
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if c.current != nil && c.current != expired {
+		return c.current, nil
+	}
+
+	var err error
+	c.current, err = c.logIn(ctx)
+	if err != nil {
+		err = fmt.Errorf("logging in to Keystone: %w", err)
+		return nil, c.secret.Classify(responseOf(err), err) //nolint:bodyclose // It has no body.
+	}
+
+	// The login took the caller's turn under the request rate, so its own request needs another.
+	return c.current, mapper.WaitForRate(ctx)
+}
+
+func (c *client) logIn(ctx context.Context) (*session, error) {
+	provider, err := openstack.NewClient(c.auth.IdentityEndpoint)
+	if err != nil {
+		return nil, err
+	}
+	provider.HTTPClient.Transport = c.transport
+
+	if err := openstack.AuthenticateV3(ctx, provider, c.credentials(), gophercloud.EndpointOpts{}); err != nil {
+		return nil, err
+	}
+
+	// With a version, gophercloud would ask each service for its versions, and without a deadline.
+	locate := provider.EndpointLocator
+	provider.EndpointLocator = func(o gophercloud.EndpointOpts) (string, error) {
+		o.Version = 0
+		return locate(o)
+	}
+
+	nova, novaErr := openstack.NewComputeV2(provider, c.endpoints)
+	neutron, neutronErr := openstack.NewNetworkV2(provider, c.endpoints)
+	if novaErr != nil || neutronErr != nil {
+		return nil, fmt.Errorf("its catalog lacks Nova or Neutron in the region %q; check region and os-endpoint-type",
+			c.endpoints.Region)
+	}
+	return &session{nova: nova, neutron: neutron}, nil
+}
+
+func (c *client) credentials() *gophercloud.AuthOptions {
+	auth := c.auth
+	if auth.ApplicationCredentialID != "" || auth.ApplicationCredentialName != "" {
+		auth.ApplicationCredentialSecret = c.secret.Value()
+	} else {
+		auth.Password = c.secret.Value()
+	}
+	return &auth
+}
+
+// responseOf returns the status and headers of a refusal, or nil. It hides every 404 but Nova's own,
+// because one from Keystone or a proxy says nothing about a server.
+func responseOf(err error) *http.Response {
+	var refusal gophercloud.ErrUnexpectedResponseCode
+	if !errors.As(err, &refusal) {
+		return nil
+	}
+
+	var fault struct{ ItemNotFound *struct{} }
+	_ = json.Unmarshal(refusal.Body, &fault) // A body that is not JSON is not Nova's.
+	if refusal.Actual == http.StatusNotFound && fault.ItemNotFound == nil {
+		return nil
+	}
+	return &http.Response{StatusCode: refusal.Actual, Header: refusal.ResponseHeader}
+}
+
+// firstPage returns the items of a pager's first page, and the marker of the next, if there is one.
+// extract is one of gophercloud's functions that decode a page into a slice.
+func firstPage[T any](
+	ctx context.Context, pager pagination.Pager, extract func(pagination.Page, any) error,
+) (items []T, marker string, err error) {
+	var link string
+	err = pager.EachPage(ctx, func(_ context.Context, page pagination.Page) (more bool, err error) {
+		link, err = page.NextPageURL()
+		return false, errors.Join(err, extract(page, &items))
+	})
+	if err != nil || link == "" {
+		return items, "", err
+	}
+
+	next, err := url.Parse(link)
+	if err != nil || next.Query().Get("marker") == "" {
+		return nil, "", fmt.Errorf("the link to the next page, %q, has no marker", link)
+	}
+	return items, next.Query().Get("marker"), nil
+}

@@ -1,0 +1,93 @@
+package openstack
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"gopkg.in/gcfg.v1"
+	"k8s.io/klog/v2"
+)
+
+// Config is what a cloud.conf says about nodes, and the one variable that OpenStack's own CCM reads.
+type Config struct {
+	Global     Global     `json:"-"`
+	Networking Networking `json:"-"`
+	// Regional puts the region in new provider IDs, if it is exactly "true".
+	Regional string `json:"regional" env:"OS_CCM_REGIONAL"`
+}
+
+// Global is the section [Global]: where the cloud is, and how to log in.
+type Global struct {
+	AuthURL      string `gcfg:"auth-url"`
+	Region       string `gcfg:"region"`
+	EndpointType string `gcfg:"os-endpoint-type"`
+
+	UserID           string `gcfg:"user-id"`
+	Username         string `gcfg:"username"`
+	Password         string `gcfg:"password"`
+	TenantID         string `gcfg:"tenant-id"`
+	TenantName       string `gcfg:"tenant-name"`
+	DomainID         string `gcfg:"domain-id"`
+	DomainName       string `gcfg:"domain-name"`
+	UserDomainID     string `gcfg:"user-domain-id"`
+	UserDomainName   string `gcfg:"user-domain-name"`
+	TenantDomainID   string `gcfg:"tenant-domain-id"`
+	TenantDomainName string `gcfg:"tenant-domain-name"`
+	TrustID          string `gcfg:"trust-id"`
+	TrusteeID        string `gcfg:"trustee-id"`
+	TrusteePassword  string `gcfg:"trustee-password"`
+
+	CredentialID     string `gcfg:"application-credential-id"`
+	CredentialName   string `gcfg:"application-credential-name"`
+	CredentialSecret string `gcfg:"application-credential-secret"`
+
+	// These two keys are ours. Each names a file that holds the secret, which may be rotated.
+	PasswordFile         string `gcfg:"password-file"`
+	CredentialSecretFile string `gcfg:"application-credential-secret-file"`
+
+	CAFile      string `gcfg:"ca-file"`
+	CertFile    string `gcfg:"cert-file"`
+	KeyFile     string `gcfg:"key-file"`
+	TLSInsecure string `gcfg:"tls-insecure"`
+
+	// UseClouds fills in what this section leaves out from an entry of a clouds.yaml.
+	UseClouds  bool   `gcfg:"use-clouds"`
+	CloudsFile string `gcfg:"clouds-file"`
+	Cloud      string `gcfg:"cloud"`
+}
+
+// Networking is the section [Networking].
+type Networking struct {
+	PublicNetworks   []string `gcfg:"public-network-name"`
+	InternalNetworks []string `gcfg:"internal-network-name"`
+	IPv6Disabled     bool     `gcfg:"ipv6-support-disabled"`
+	AddressSortOrder string   `gcfg:"address-sort-order"`
+}
+
+// decodeConfig skips unknown sections and keys, because load balancers and volumes share the file.
+func decodeConfig(data []byte) (Config, error) {
+	var file struct {
+		Global     Global
+		Networking Networking
+	}
+	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&file, string(data))); err != nil {
+		return Config{}, fmt.Errorf("%w; write sections like [Global], and keys like auth-url = \"https://...\"", err)
+	}
+	return Config{Global: file.Global, Networking: file.Networking}, nil
+}
+
+// preferred returns the networks of address-sort-order. It skips an invalid one, because clusters
+// run with such files today.
+func (n Networking) preferred() []netip.Prefix {
+	var networks []netip.Prefix
+	for text := range strings.FieldsSeq(strings.ReplaceAll(n.AddressSortOrder, ",", " ")) {
+		network, err := netip.ParsePrefix(text)
+		if err != nil {
+			klog.ErrorS(err, "Skipping an item of address-sort-order; write each like 192.0.2.0/24", "item", text)
+			continue
+		}
+		networks = append(networks, network.Masked())
+	}
+	return networks
+}

@@ -1,0 +1,159 @@
+package openstack
+
+import (
+	"bytes"
+	"encoding/pem"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/examples/providers/mock"
+	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
+)
+
+// explain runs that command for the node "web", with the files in one folder. It returns the
+// output, or the error.
+func explain(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	files["nodes.yaml"] = "{apiVersion: v1, kind: Node, metadata: {name: web}}"
+	for name, content := range files {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+
+	command, err := Provider.Command()
+	must(t, err)
+	var out bytes.Buffer
+	command.SetOut(&out)
+	command.SetErr(&out)
+	command.SetArgs([]string{
+		"explain", "--cloud-config", filepath.Join(dir, "cloud.conf"), "--nodes", filepath.Join(dir, "nodes.yaml"),
+	})
+	if err := command.ExecuteContext(t.Context()); err != nil {
+		return err.Error()
+	}
+	return out.String()
+}
+
+const otherSections = `
+[LoadBalancer]
+enabled
+floating-network-id = 1234 ; Octavia
+monitor-delay = 5s
+
+[LoadBalancerClass "internal"]
+subnet-id = 5678
+
+[BlockStorage]
+ignore-volume-az = true
+
+[Metadata]
+search-order = configDrive,metadataService
+`
+
+const cloudsYAML = `
+clouds:
+  broken: {region_name: RegionOne}
+  prod:
+    region_name: RegionOne
+    auth:
+      auth_url: URL
+      username: ccm
+      password: SECRET
+      user_domain_name: users
+      project_name: prod
+      project_domain_id: id-projects
+`
+
+func TestCloudConf(t *testing.T) {
+	api := mock.OpenStack()
+	found := "openstack:///" + api.Add(mock.OpenStackServer{Name: "web"})
+	server := httptest.NewTLSServer(api)
+	t.Cleanup(server.Close)
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	fill := strings.NewReplacer("URL", server.URL+"/identity/v3", "SECRET", mock.Token).Replace
+
+	const (
+		global     = "[Global]\nauth-url = \"URL\"\nregion = RegionOne\nca-file = ca.pem\n"
+		credential = global + "application-credential-id = credential-1\napplication-credential-secret = SECRET\n"
+		user       = global + "username = ccm\npassword = SECRET\n"
+		useClouds  = "[Global]\nuse-clouds = true\nclouds-file = clouds.yaml\nca-file = ca.pem\n"
+	)
+	windows := "\ufeff" + strings.ReplaceAll(credential+otherSections, "\n", "\r\n")
+
+	for name, c := range map[string]struct{ file, want string }{
+		"application credential":  {credential, found},
+		"other sections and keys": {credential + "colour = blue\n" + otherSections, found},
+		"saved on Windows":        {windows, found},
+		"letter case":             {strings.Replace(credential, "[Global]\nauth", "[global]\nAuth", 1), found},
+		"internal endpoints":      {credential + "os-endpoint-type = internal", found},
+		"no certificate check":    {credential + "ca-file = \"\"\ntls-insecure = true", found},
+		"names":                   {user + "user-domain-name=users\ntenant-name=prod\ndomain-name=projects", found},
+		"names and IDs":           {user + "user-id=id-ccm\ntenant-id=id-prod\ntenant-name=x\ndomain-id=x", found},
+		"domain IDs":              {user + "domain-id=id-users\ntenant-name=prod\ntenant-domain-id=id-projects", found},
+		"trust":                   {global + "trust-id=trust-1\ntrustee-id=id-ccm\ntrustee-password=SECRET", found},
+		"password file":           {global + "user-id=id-ccm\ntenant-id=id-prod\npassword-file=secret", found},
+		"clouds.yaml":             {useClouds + "cloud = prod", found},
+
+		"cloud.conf is stronger": {useClouds + "cloud = prod\npassword = wrong", "Unauthorized: [token]"},
+		"unknown cloud":          {useClouds + "cloud = typo", `cloud "typo" not found`},
+		"cloud without auth":     {useClouds + "cloud = broken", "may lack the key auth"},
+		"empty":                  {"", "auth-url is missing from [Global]"},
+		"YAML":                   {"auth-url: URL", "write sections like [Global]"},
+		"no secret":              {global + "username = ccm", "password (or password-file): the secret is missing"},
+		"no domain":              {user, "check the user, tenant and domain keys"},
+		"unknown region":         {credential + "region = Typo", `lacks Nova or Neutron in the region "Typo"`},
+		"unknown endpoint type":  {credential + "os-endpoint-type = private", "use public, internal or admin"},
+		"no certificate":         {credential + "ca-file = secret", "name a file of PEM certificates"},
+		"unknown authority":      {credential + "ca-file = \"\"", "certificate signed by unknown authority"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := explain(t, map[string]string{
+				"cloud.conf":  fill(c.file),
+				"clouds.yaml": fill(cloudsYAML),
+				"ca.pem":      string(ca),
+				"secret":      mock.Token + "\n",
+			})
+			if !strings.Contains(got, c.want) || strings.Contains(got, mock.Token) {
+				t.Errorf("want %q, and no secret, in:\n%s", c.want, got)
+			}
+		})
+	}
+}
+
+func TestTheRegionalVariable(t *testing.T) {
+	t.Setenv("OS_CCM_REGIONAL", "true")
+	api := mock.OpenStack()
+	id := api.Add(mock.OpenStackServer{Name: "web"})
+	file := cloudConf(mock.Serve(t, api))
+
+	for file, want := range map[string]string{
+		file:                 "openstack://RegionOne/" + id,
+		file + `region = ""`: "OS_CCM_REGIONAL is true, but there is no region",
+	} {
+		if got := explain(t, map[string]string{"cloud.conf": file}); !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}
+
+func TestARotatedSecretIsUsed(t *testing.T) {
+	api := mock.OpenStack()
+	api.Add(mock.OpenStackServer{Name: "web"})
+	path := filepath.Join(t.TempDir(), "secret")
+	must(t, os.WriteFile(path, []byte(mock.Token), 0o600))
+
+	keys := "application-credential-secret = \"\"\napplication-credential-secret-file = " + path
+	adapter := open(t, api, keys, instances.Options{})
+	mock.Expect(t, adapter, map[*v1.Node]string{fake.Node("web"): "type=m1.small"})
+
+	api.Rotate("another-secret")
+	must(t, os.WriteFile(path, []byte("another-secret"), 0o600))
+	mock.Expect(t, adapter, map[*v1.Node]string{fake.Node("web"): "logging in to Keystone"})
+	mock.Expect(t, adapter, map[*v1.Node]string{fake.Node("web"): "type=m1.small"})
+}
