@@ -28,6 +28,7 @@ apidiff:
 
 budget:
 	go test ./instances -count=1 -run '^TestBudget$$' -v -args -budget
+	cd examples/providers && go test ./hetzner ./openstack ./aws -count=1 -run '^TestBudget$$' -v -args -budget
 
 compare:
 	cd examples/providers && go test ./aws -run '^$$' -bench Compare -benchtime 1x -timeout 1h -args -nodes $(NODES)

@@ -36,7 +36,7 @@ type partAdapter interface {
 	cloudprovider.InformerUser
 	SetNodeLister(corelisters.NodeLister)
 	searchesLast() bool
-	search(ctx context.Context, in inquiry, anotherMatched bool) searchResult
+	search(ctx context.Context, in inquiry, shortcut shortcut) searchResult
 }
 
 // Part names the adapter as one of a CCM's several. The name appears in decisions, and is a

@@ -284,6 +284,20 @@ func TestASmallQuotaRulesOutNamesakesFromAnOldList(t *testing.T) {
 	})
 }
 
+func TestAnOldListIsNoEvidence(t *testing.T) {
+	withTwoParts(t, "a silent node's server appears while it is held", func(w *twoParts) {
+		w.options.Deletion.MinNodeAge = 20 * time.Minute
+		w.metalOptions = w.options
+		w.metalOptions.NamesakeMaxAge = time.Hour
+		w.add(newNode("n", silent))
+		w.start()
+		w.after(20*time.Minute - time.Second)
+		w.metal.Add(fake.Server{Name: "n"})
+		w.after(5 * time.Minute)
+		w.kept("n")
+	})
+}
+
 func TestWhichPartOwnsAProviderID(t *testing.T) {
 	codec := func(format string) *providerid.Codec { return providerid.MustCompile(providerid.Spec{Format: format}) }
 	cloud := fake.New(fake.Server{ID: "1", Name: "n"})

@@ -32,7 +32,8 @@ type Options struct {
 
 	// NamesakeMaxAge is for a [Part] with a small quota. Once another part has matched a node,
 	// this one rules out a namesake from a list of up to this age, and not by a request for
-	// each node. A namesake that is newer than the list goes unnoticed.
+	// each node. A namesake that is newer than the list goes unnoticed. Such a list also
+	// serves the retries for a node that matches nothing while its kubelet reports.
 	NamesakeMaxAge time.Duration
 
 	// ExcludeSelector is a label selector for nodes to leave alone.

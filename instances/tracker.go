@@ -180,6 +180,16 @@ func (t *tracker) backingOff(in inquiry) (Decision, bool) {
 	return s.backoff.last, time.Now().Before(s.backoff.retryAt)
 }
 
+// heldFor returns how long a held node has been in trouble, and 0 for any other.
+func (t *tracker) heldFor(in inquiry) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if in.state.held == "" || in.state.backoff == nil {
+		return 0
+	}
+	return in.start.Sub(in.state.backoff.troubledSince)
+}
+
 func (t *tracker) evidence(s *nodeState) evidence {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/instancekit/instancekit/mapper"
 )
@@ -34,25 +35,47 @@ func (r searchResult) hasNoCandidate() bool {
 
 func (r searchResult) matches() bool { return r.serverID != "" }
 
-// errRuledOut is never evidence, since it is given only once another part has a match.
-var errRuledOut = fmt.Errorf("%w in a recent list", mapper.ErrNoCandidate)
+// A shortcut lets a part with NamesakeMaxAge use an older list in place of a search. Neither kind
+// can lead to a deletion.
+type shortcut struct {
+	// anotherMatched says that only a namesake has to be ruled out.
+	anotherMatched bool
+	// stuckFor is set for a node that has matched nothing for this long, and whose kubelet reports.
+	stuckFor time.Duration
+}
+
+var (
+	errRuledOut     = fmt.Errorf("%w in a recent list", mapper.ErrNoCandidate)
+	errStillNoMatch = fmt.Errorf("no server in a recent list matches: %w", mapper.ErrNotFound)
+)
+
+// takeShortcut returns nil if the part has to search after all.
+func (i *Instances[S]) takeShortcut(ctx context.Context, in inquiry, s shortcut) error {
+	maxAge, result := i.options.NamesakeMaxAge, errRuledOut
+	if !s.anotherMatched {
+		maxAge, result = min(maxAge, s.stuckFor/2), errStillNoMatch
+	}
+	if maxAge == 0 {
+		return nil
+	}
+
+	ruledOut, err := i.mapper.RulesOut(ctx, in.node, maxAge)
+	if ruledOut {
+		return result
+	}
+	return err
+}
 
 func (i *Instances[S]) searchesLast() bool { return i.options.NamesakeMaxAge > 0 }
 
-func (i *Instances[S]) search(ctx context.Context, in inquiry, anotherMatched bool) searchResult {
+func (i *Instances[S]) search(ctx context.Context, in inquiry, s shortcut) searchResult {
 	if by := i.exclusion(in.node); by != "" {
 		d := excluded(in.node, by)
 		return searchResult{excluded: &d}
 	}
 
 	var server mapper.Server[S]
-	var err error
-	if anotherMatched {
-		var ruledOut bool
-		if ruledOut, err = i.mapper.RulesOut(ctx, in.node, i.options.NamesakeMaxAge); ruledOut {
-			err = errRuledOut
-		}
-	}
+	err := i.takeShortcut(ctx, in, s)
 	if err == nil {
 		server, err = i.mapper.Find(ctx, in.node, in.purpose())
 	}
@@ -124,14 +147,19 @@ func (c unboundNodes) decide(ctx context.Context, in inquiry) answer {
 // searchAll asks the parts side by side. Those with a small quota come last, because a match
 // elsewhere spares them a request.
 func (c unboundNodes) searchAll(ctx context.Context, in inquiry) []searchResult {
+	var s shortcut
+	if mapper.Reporting(in.node) {
+		s.stuckFor = in.tracker.heldFor(in)
+	}
+
 	results := make([]searchResult, len(c.parts))
 	for _, last := range []bool{false, true} {
-		anotherMatched := slices.ContainsFunc(results, searchResult.matches)
+		s.anotherMatched = slices.ContainsFunc(results, searchResult.matches)
 		var searches sync.WaitGroup
 		for at, p := range c.parts {
 			if p.adapter.searchesLast() == last {
 				searches.Go(func() {
-					results[at] = p.adapter.search(ctx, in.of(p.tracker), anotherMatched)
+					results[at] = p.adapter.search(ctx, in.of(p.tracker), s)
 					results[at].part = p
 				})
 			}

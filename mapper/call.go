@@ -36,16 +36,20 @@ func NodeFrom(ctx context.Context) *v1.Node {
 	return nil
 }
 
-// WaitForRate is for a Metadata that sends requests of its own, and not through a [Related].
-// Call it before each, with the context of Metadata, to put them under the option
-// RequestsPerSecond. Return its error.
+// WaitForRate puts a request that a backend sends on its own under the option
+// RequestsPerSecond: one in Metadata that is no [Related], say, or a login before a look-up.
+// Call it before the request, with the context of the backend's method, and return its error.
 func WaitForRate(ctx context.Context) error {
-	call := callOf(ctx)
-	if call == nil || call.owner == nil || call.owner.rateLimit == nil {
-		return nil
+	if turn, ok := ctx.Value(rateKey{}).(rateTurn); ok {
+		return turn.limit.wait(ctx, turn.urgency)
 	}
-	if call.node != nil && isJoining(call.node) {
-		return call.owner.rateLimit.wait(ctx, joining)
-	}
-	return call.owner.rateLimit.wait(ctx, routine)
+	return nil
+}
+
+type rateKey struct{}
+
+// A rateTurn is how a call's further requests wait for the rate limit.
+type rateTurn struct {
+	limit   *rateLimit
+	urgency urgency
 }

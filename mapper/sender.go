@@ -43,6 +43,9 @@ type backendCall func(context.Context) (skipped []unreadable, err error)
 // call may still be running, so what it writes must not be read.
 func (s *sender) send(ctx context.Context, r request, call backendCall) error {
 	r.resource = s.resource
+	if s.rateLimit != nil {
+		ctx = context.WithValue(ctx, rateKey{}, rateTurn{limit: s.rateLimit, urgency: r.urgency})
+	}
 
 	// A list is one request to the breaker, however many pages it has. A look-up that the backend
 	// lacks sends nothing.

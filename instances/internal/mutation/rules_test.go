@@ -138,6 +138,7 @@ var rules = []rule{
 	{"no node gets an ID that two parts parse", unbound, "len(c.owners(serverID)) > 1", "false"},
 	{"a failing part blocks a match", unbound, "!r.matches() && !r.hasNoCandidate()", "false"},
 	{"every part must let the Node go", unbound, "keepsLonger(ruling, verdict)", "false"},
+	{"an old list says nothing about a silent node", unbound, "mapper.Reporting(in.node)", "true"},
 	{"a hit in one part is one for all", unbound, "p.tracker.applyRules(in.of(p.tracker), o)", leftOut},
 	{"an old list only rules out namesakes", unbound, "slices.ContainsFunc(results, searchResult.matches)", "true"},
 
