@@ -16,8 +16,12 @@ import (
 	"github.com/instancekit/instancekit/mapper"
 )
 
-// lateAnswerTTL is the least time that a controller has to come back for an answer.
-const lateAnswerTTL = time.Minute
+const (
+	// lateAnswerTTL is the least time that a controller has to come back for an answer.
+	lateAnswerTTL = time.Minute
+	// lateGoneTTL is shorter, because that answer deletes the Node.
+	lateGoneTTL = 30 * time.Second
+)
 
 // A pacer keeps the two controllers moving.
 type pacer struct {
@@ -104,11 +108,10 @@ func askAside(ctx context.Context, in inquiry, b budget) answer {
 			return notYet()
 		}
 		switch {
-		case last.isFresh() && slot.CompareAndSwap(last, nil):
+		case last.isFresh(in) && slot.CompareAndSwap(last, nil):
 			return last.answer
 		case last.answer.Verdict == Gone, last.answer.found():
-			// The node's reads work. A deletion needs one that began after the question, and another
-			// answer that came too late would only expire again.
+			// The node's reads work, and another late answer might only expire again.
 			howLong = unlimited
 		case last.timedOut():
 			howLong = brief
@@ -136,7 +139,11 @@ func askAside(ctx context.Context, in inquiry, b budget) answer {
 
 // isFresh reports whether a finished call has an answer that can still be given. The node controller
 // doubles its wait after each error, so it may take as long to come back as the call took.
-func (c *call) isFresh() bool {
+func (c *call) isFresh(in inquiry) bool {
+	if c.answer.Verdict == Gone {
+		// The informer and later reads tell the tracker of anything that has happened since.
+		return in.tracker.hasInformer.Load() && in.tracker.isGone(in) && time.Since(c.ended) < lateGoneTTL
+	}
 	return c.answer.found() && time.Since(c.ended) < max(lateAnswerTTL, 2*c.ended.Sub(c.started))
 }
 

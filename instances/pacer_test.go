@@ -45,16 +45,83 @@ func TestTheLifecycleLoopDoesNotWaitForSlowLookUps(t *testing.T) {
 	})
 }
 
-func TestALateDeletionIsReadAgain(t *testing.T) {
-	inWorld(t, instances.Options{}, false, func(w *world) {
-		w.fleet("n", 1, "")
-		w.cloud.Terminate("n0")
-		w.cloud.Inject(fake.Fault{Latency: 20 * time.Second})
-		w.sync(w.watch())
+func TestALateDeletion(t *testing.T) {
+	for name, tc := range map[string]struct {
+		meanwhile func(*world)
+		want      string
+	}{
+		"is given in the next pass":    {func(*world) {}, "false after 0s"},
+		"is read again once it is old": {func(w *world) { w.after(30 * time.Second) }, "false after 20s"},
+		"is read again if the kubelet has reported": {func(w *world) {
+			w.setStatus(ready, "n0")
+			w.setStatus(silent, "n0")
+			w.after(time.Second)
+		}, "false after 20s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, instances.Options{}, false, func(w *world) {
+				w.fleet("n", 1, "")
+				w.cloud.Terminate("n0")
+				w.cloud.Inject(fake.Fault{Latency: 20 * time.Second})
+				w.sync(w.watch())
 
-		w.polls("n0", "an error after 5s")
-		w.after(20 * time.Second)
-		w.polls("n0", "false after 20s")
+				w.polls("n0", "an error after 5s")
+				w.after(20 * time.Second)
+				tc.meanwhile(w)
+				w.polls("n0", tc.want)
+			})
+		})
+	}
+}
+
+func TestManyDeletionsOnASlowAPIKeepUpWithAPlainAdapter(t *testing.T) {
+	withCache(t, func(w *world) {
+		w.fleet("up", 3, "", ready)
+		dead := w.fleet("dead", 100, "")
+		w.removeServers(dead...)
+		w.cloud.Inject(fake.Fault{Latency: 2 * time.Second})
+		w.startCold()
+
+		// A plain adapter takes 2 s for each.
+		w.deletedWithin(200*time.Second+120*time.Second, dead...)
+	})
+}
+
+func TestAScaleDownLeavesRoomInTheRequestRate(t *testing.T) {
+	inWorld(t, instances.Options{MaxStaleness: 30 * time.Second, RequestsPerSecond: 1}, false, func(w *world) {
+		w.fleet("up", 3, "a", ready)
+		dead := w.fleet("dead", 100, "a")
+		w.removeServers(dead...)
+		w.startCold()
+
+		// By now each has been missed once, and they all wait for the rate.
+		w.after(4 * time.Minute)
+		w.stopServers("up0")
+		w.setStatus(silent, "up0")
+		w.taintedWithin(20*time.Second, "up0")
+		w.deletedWithin(10*time.Minute, dead...)
+	})
+}
+
+func TestAStandInListThatIsLongerThanTheQuotaEnds(t *testing.T) {
+	inWorld(t, cached, true, func(w *world) {
+		w.fleet("n", 11, "", ready)
+		w.cloud.Add(fake.Server{Name: "new"})
+		w.cloud.SetPageSize(1)
+		w.cloud.SetQuota(fake.Quota{Burst: 5, PerSecond: 1, RetryAfter: 5 * time.Second})
+		w.add(newNode("new", ready))
+		w.unsupported = func(mapper.Op, string) bool { return true }
+		w.startCold()
+		w.after(40 * time.Second)
+		w.initialized("new", "fake://new")
+	})
+}
+
+func TestASearchByIPWithoutAListProvesNothingIfTheBackendGivesNone(t *testing.T) {
+	inWorld(t, instances.Options{Matchers: []mapper.Matcher{mapper.ByIP}}, false, func(w *world) {
+		w.cloud.Add(fake.Server{Name: "vm-1"})
+		w.build()
+		w.decides(newNode("n", fake.Age(time.Hour), silent, fake.NodeIP("10.0.0.1")), instances.ReasonUnmatched, "gives none")
 	})
 }
 

@@ -180,6 +180,13 @@ func (t *tracker) backingOff(in inquiry) (Decision, bool) {
 	return s.backoff.last, time.Now().Before(s.backoff.retryAt)
 }
 
+// isGone reports whether the last ruling let the Node go, and nothing has changed since.
+func (t *tracker) isGone(in inquiry) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return in.state.gone && sameSituation(in.state.node, in.node)
+}
+
 // heldFor returns how long a held node has been in trouble, and 0 for any other.
 func (t *tracker) heldFor(in inquiry) time.Duration {
 	t.mu.Lock()

@@ -43,7 +43,6 @@ func (c *circuits) admit(ctx context.Context, r request) error {
 	if !c.enabled {
 		return nil
 	}
-	key := circuitOf(r)
 	if r.urgency != canary && !c.isExempt(ctx, r) {
 		if status := c.status(ctx, r); status.State != breaker.Closed {
 			if status.Cause == nil {
@@ -52,12 +51,15 @@ func (c *circuits) admit(ctx context.Context, r request) error {
 			return pausedError(status.Left, status.Cause)
 		}
 	}
-
-	// The adapter does not let a slow poll hold up the next one, and a canary is given up early.
-	if r.urgency == polling || r.urgency == canary {
-		c.breaker.Started(time.Now(), key, r.subject)
-	}
 	return nil
+}
+
+// started counts the requests whose failure would come too late, or never. The adapter does not let a
+// slow poll hold up the next one, and a canary is given up early.
+func (c *circuits) started(r request) {
+	if c.enabled && r.op != OpList && (r.urgency.isPoll() || r.urgency == canary) {
+		c.breaker.Started(time.Now(), circuitOf(r), r.subject)
+	}
 }
 
 // isExempt reports whether a request goes whatever the circuit says. That is the first try of a
@@ -65,7 +67,7 @@ func (c *circuits) admit(ctx context.Context, r request) error {
 // need a taint: nothing but its own request can tell it from the nodes that fail.
 func (c *circuits) isExempt(ctx context.Context, r request) bool {
 	listCanVouch := c.canList && r.op != OpMetadata && r.op != OpPowerState
-	isUrgent := r.urgency == joining || !listCanVouch && (r.urgency == polling || waitsOutThrottles(ctx))
+	isUrgent := r.urgency == joining || !listCanVouch && (r.urgency.isPoll() || waitsOutThrottles(ctx))
 	return isUrgent && !c.breaker.HasFailed(time.Now(), circuitOf(r), r.subject)
 }
 
@@ -77,7 +79,7 @@ func (c *circuits) status(ctx context.Context, r request) breaker.Status {
 	case breaker.Closed, breaker.Open:
 		return status
 	case breaker.Checking:
-		if r.urgency == polling {
+		if r.urgency.isPoll() {
 			return status // It comes again in a few seconds.
 		}
 		return breaker.Status{State: breaker.Closed}

@@ -17,6 +17,9 @@ type listRequest struct {
 	freshness
 	// maxPages is set for a list that only saves direct reads. It is given up at that length.
 	maxPages int
+	// resumes is set for a list that stands in for a direct read. It waits out a throttle after its
+	// first page, or one that is longer than the quota's burst would never end.
+	resumes bool
 	// joiningNode names the node that the list is for, if that is joining.
 	joiningNode string
 }
@@ -150,7 +153,7 @@ func (m *Mapper[S]) startList(ctx context.Context, r listRequest) *listCall[S] {
 
 	go func() {
 		defer cancel()
-		call.list, call.err = m.readPages(ctx, call, r.joiningNode)
+		call.list, call.err = m.readPages(ctx, call, r)
 
 		m.lists.mu.Lock()
 		defer m.lists.mu.Unlock()
@@ -165,9 +168,9 @@ func (m *Mapper[S]) startList(ctx context.Context, r listRequest) *listCall[S] {
 }
 
 // readPages tells the breaker and the planner how the list went.
-func (m *Mapper[S]) readPages(ctx context.Context, call *listCall[S], joiningNode string) (*listing[S], error) {
-	r := request{target: target{op: OpList, subject: joiningNode, resource: m.client.sender.resource}}
-	if joiningNode != "" {
+func (m *Mapper[S]) readPages(ctx context.Context, call *listCall[S], lr listRequest) (*listing[S], error) {
+	r := request{target: target{op: OpList, subject: lr.joiningNode, resource: m.client.sender.resource}}
+	if lr.joiningNode != "" {
 		r.urgency = joining
 	}
 	sender := m.client.sender
@@ -186,6 +189,9 @@ func (m *Mapper[S]) readPages(ctx context.Context, call *listCall[S], joiningNod
 	servers, err := AllPages(func(token string) ([]*Server[S], string, error) {
 		if m.lists.giveUpAt(call, pages) {
 			return nil, "", errListTooLong
+		}
+		if pages == 1 && lr.resumes {
+			ctx = WaitOutThrottles(ctx)
 		}
 		page, next, err := m.client.listPage(ctx, r.origin, token)
 		if err == nil {

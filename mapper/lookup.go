@@ -79,8 +79,11 @@ func (l *lookup[S]) origin(id providerid.ID) origin {
 	o := origin{node: l.node, domain: domainOf(l.node, id)}
 	switch {
 	case l.purpose == Proof:
+		o.urgency = proving
 	case l.isJoining():
 		o.urgency = joining
+	case l.isPoll() && l.planner.IsMissing(time.Now(), id.Key()):
+		o.urgency = confirming
 	case l.isPoll():
 		o.urgency = polling
 	}
@@ -101,7 +104,9 @@ func (l *lookup[S]) byID(id providerid.ID) (*Server[S], error) {
 	}
 
 	server, err := l.readOwnServer(l.node, id)
-	l.setMissing(id.Key(), errors.Is(err, ErrNotFound))
+	if err == nil || errors.Is(err, ErrNotFound) {
+		l.setMissing(id.Key(), err != nil)
+	}
 	l.log("direct read by ID", server)
 	return server, err
 }
@@ -253,7 +258,7 @@ func (l *lookup[S]) readList() (*listing[S], error) {
 		return l.ownList, nil
 	}
 
-	r := listRequest{freshness: freshness{after: l.began}}
+	r := listRequest{freshness: freshness{after: l.began}, resumes: true}
 	if l.isJoining() && l.purpose != Proof {
 		r.joiningNode = l.node.Name
 	}

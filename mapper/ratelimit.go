@@ -13,25 +13,27 @@ var errRateUsedUp = fmt.Errorf("%w: the request rate is used up; raise the optio
 // A rateLimit holds requests to the option RequestsPerSecond.
 type rateLimit struct {
 	limiter *rate.Limiter
-	// queue lets one request at a time wait at the limiter. A joining node's request skips it, and so
-	// never waits behind the polls of many other nodes.
-	queue chan struct{}
+	// Each urgency has a queue, which lets one request at a time wait at the limiter. So they take
+	// turns, and a scale-down of hundreds of nodes does not delay a join, a taint or a witness.
+	queues [urgencies]chan struct{}
 }
 
 func newRateLimit(perSecond float64) *rateLimit {
 	burst := min(math.Ceil(perSecond), math.MaxInt32)
-	return &rateLimit{limiter: rate.NewLimiter(rate.Limit(perSecond), int(burst)), queue: make(chan struct{}, 1)}
+	l := &rateLimit{limiter: rate.NewLimiter(rate.Limit(perSecond), int(burst))}
+	for u := range l.queues {
+		l.queues[u] = make(chan struct{}, 1)
+	}
+	return l
 }
 
 // wait fails if the request's turn does not come before the deadline of ctx.
 func (l *rateLimit) wait(ctx context.Context, u urgency) error {
-	if u != joining {
-		select {
-		case l.queue <- struct{}{}:
-			defer func() { <-l.queue }()
-		case <-ctx.Done():
-			return errRateUsedUp
-		}
+	select {
+	case l.queues[u] <- struct{}{}:
+		defer func() { <-l.queues[u] }()
+	case <-ctx.Done():
+		return errRateUsedUp
 	}
 	if l.limiter.Wait(ctx) != nil {
 		return errRateUsedUp

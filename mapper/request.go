@@ -52,11 +52,16 @@ type origin struct {
 type urgency int
 
 const (
-	routine urgency = iota // the sweep, witnesses and load balancer code
-	polling                // the lifecycle loop
-	joining                // a node that is not initialized yet
-	canary                 // the breaker's own check
+	routine    urgency = iota // the sweep, lists and load balancer code
+	polling                   // the lifecycle loop
+	confirming                // the same, for a server that was missing last time
+	proving                   // a witness
+	joining                   // a node that is not initialized yet
+	canary                    // the breaker's own check
+	urgencies                 // their number
 )
+
+func (u urgency) isPoll() bool { return u == polling || u == confirming }
 
 // A target is what a call is about.
 type target struct {

@@ -77,6 +77,7 @@ func (s *sender) sendOnce(ctx context.Context, r request, call backendCall) erro
 		if err := s.waitForRate(ctx, r); err != nil {
 			return fmt.Errorf("%s: %w", r.target, err)
 		}
+		s.circuits.started(r)
 	}
 
 	start := time.Now()

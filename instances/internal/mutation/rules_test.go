@@ -159,7 +159,11 @@ var rules = []rule{
 	},
 	{"the lifecycle loop has a budget", "instances/patience.go", "max(b.left(start), briefPoll)", "time.Hour"},
 	{"a node that timed out is waited for briefly", "instances/pacer.go", "howLong = brief", leftOut},
-	{"a late answer is given", "instances/pacer.go", "last.isFresh()", "false"},
-	{"a late deletion is not", "instances/pacer.go", "c.answer.found()", "true"},
+	{"a late answer is given", "instances/pacer.go", "last.isFresh(in)", "false"},
+	{"a late deletion needs an unchanged Node", "instances/pacer.go", "in.tracker.isGone(in)", "true"},
+	{"and must be recent", "instances/pacer.go", "time.Since(c.ended) < lateGoneTTL", "true"},
+	{"a stand-in list outlasts a throttle", "mapper/list.go", "lr.resumes", "false"},
+	{"missing servers wait in a queue of their own", "mapper/lookup.go",
+		"l.planner.IsMissing(time.Now(), id.Key())", "false"},
 	{"a new node passes one that hangs", "instances/patience.go", "b.aNewNodeWaits()", "false"},
 }

@@ -152,6 +152,14 @@ func (p *Planner) SetMissing(now time.Time, subject string, missing bool) {
 	}
 }
 
+// IsMissing reports what SetMissing was last told, if that was lately.
+func (p *Planner) IsMissing(now time.Time, subject string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, missing := p.missing.Get(now, subject)
+	return missing
+}
+
 // Plan is the planner's answer. The zero value means a direct read.
 type Plan struct {
 	List bool
