@@ -9,6 +9,7 @@
 //	instances/backendtest        the conformance suite for a backend
 //	instances/observe            metrics and Node events
 //	instances/nodeaddr           which addresses a node gets, in what order
+//	instances/nodesync           a controller that keeps Nodes true to their servers
 //	mapper                       from a node to exactly one server, cheaply
 //	mapper/restapi               JSON over HTTP, for a cloud without an SDK
 //	mapper/nodegroup             groups of servers, and cluster validation

@@ -1,5 +1,5 @@
 // Package fakecluster runs Kubernetes' own cloud node and node lifecycle controllers in
-// process, around any InstancesV2.
+// process, around any InstancesV2, and on request that of package nodesync.
 //
 // Nodes live in a fake clientset, and are stamped and validated as an API server would.
 // There are no kubelets and no kube-controller-manager: a test sets Ready itself. The
@@ -27,6 +27,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/instancekit/instancekit/instances/nodesync"
 )
 
 // Options sets the controllers' flags. Zero stands for Kubernetes' default.
@@ -37,6 +39,9 @@ type Options struct {
 	StatusPeriod time.Duration
 	// Workers is how many nodes the node controller handles at once: 1.
 	Workers int32
+	// Sync, if it asks for anything, runs the controller of package nodesync too. The InstancesV2
+	// must then be a [nodesync.Adapter]. Its Period is StatusPeriod by default.
+	Sync nodesync.Options
 }
 
 // Cluster is the Nodes of a cluster, and a CCM that can be started and stopped. It is

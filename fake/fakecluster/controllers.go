@@ -19,6 +19,8 @@ import (
 	"k8s.io/cloud-provider/options"
 	controllermetrics "k8s.io/component-base/metrics/prometheus/controllers"
 	controllerapp "k8s.io/controller-manager/app"
+
+	"github.com/instancekit/instancekit/instances/nodesync"
 )
 
 // Start runs the controllers around instances, and gives it the informers if it is a
@@ -47,6 +49,11 @@ func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 		cancel()
 		factory.Shutdown()
 	}
+	if err := c.startSync(ctx, instances, factory); err != nil {
+		c.halt()
+		return err
+	}
+
 	select {
 	case <-c.api.watching: // Drop the signal of an earlier watch.
 	default:
@@ -69,6 +76,20 @@ func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 		}
 	}
 	return nil
+}
+
+func (c *Cluster) startSync(
+	ctx context.Context, instances cloudprovider.InstancesV2, factory informers.SharedInformerFactory,
+) error {
+	o := c.options.Sync
+	o.Period = cmp.Or(o.Period, c.options.StatusPeriod)
+
+	adapter, ok := instances.(nodesync.Adapter)
+	if o.Enabled() && !ok {
+		return fmt.Errorf("the option Sync needs a nodesync.Adapter, and %T is none; "+
+			"pass the adapter itself, or embed it in the wrapper", instances)
+	}
+	return nodesync.Start(ctx, adapter, c.api.client, factory, o)
 }
 
 // Stop stops the controllers. The Nodes stay.
