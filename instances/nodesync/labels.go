@@ -4,7 +4,6 @@ package nodesync
 
 import (
 	"fmt"
-	"maps"
 	"strings"
 	"time"
 
@@ -88,11 +87,13 @@ func (p *patch) syncLabels(want Prediction, ours map[string]string) {
 		}
 	}
 
-	// A label that the server has lost is no longer ours once someone has removed or changed it.
-	maps.DeleteFunc(ours, func(key, value string) bool {
-		_, isWanted := want.Labels[key]
-		return !isWanted && !hasLabel(p.node, key, value)
-	})
+	for key, value := range ours {
+		if wanted, isWanted := want.Labels[key]; isWanted {
+			ours[key] = wanted // The node controller may have written the new value before us.
+		} else if !hasLabel(p.node, key, value) {
+			delete(ours, key) // The server has lost the label, and someone has removed or changed it.
+		}
+	}
 	p.recordLabels(ours)
 }
 

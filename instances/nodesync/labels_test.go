@@ -244,6 +244,8 @@ func TestAFailedPatchIsTriedAgain(t *testing.T) {
 type reconciling struct {
 	*adapter
 	w *world
+	// delay lets our controller write first.
+	delay time.Duration
 }
 
 func (r reconciling) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
@@ -252,6 +254,7 @@ func (r reconciling) InstanceMetadata(ctx context.Context, node *v1.Node) (*clou
 		return metadata, err
 	}
 
+	time.Sleep(r.delay)
 	for key, value := range metadata.AdditionalLabels {
 		if node.Labels[key] != value {
 			nodehelpers.AddOrUpdateLabelsOnNode(r.w.Client(), map[string]string{key: value}, node)
@@ -261,8 +264,20 @@ func (r reconciling) InstanceMetadata(ctx context.Context, node *v1.Node) (*clou
 }
 
 func TestKubernetesOwnReconcilingIsNotFought(t *testing.T) {
+	t.Run("we write first", func(t *testing.T) { checkReconciling(t, time.Millisecond, false) })
+	t.Run("Kubernetes writes first", func(t *testing.T) { checkReconciling(t, 0, true) })
+}
+
+func checkReconciling(t *testing.T, theirDelay time.Duration, ourFirstTryFails bool) {
 	inWorld(t, everything, func(w *world) {
-		w.wrap = func(a *adapter) cloudprovider.InstancesV2 { return reconciling{a, w} }
+		var tries atomic.Int64
+		w.onPatch(func(patch string) error {
+			if ourFirstTryFails && strings.Contains(patch, `"uid"`) && tries.Add(1)%2 == 1 {
+				return errors.New("503")
+			}
+			return nil
+		})
+		w.wrap = func(a *adapter) cloudprovider.InstancesV2 { return reconciling{a, w, theirDelay} }
 		w.start()
 		w.join("a")
 

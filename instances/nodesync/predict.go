@@ -178,10 +178,26 @@ func addressesFor(node *v1.Node, cloud []v1.NodeAddress) []v1.NodeAddress {
 	}
 
 	addresses, err := filterByNodeIP(node, addresses)
-	if err != nil || looksUnchanged(current, addresses) {
+	switch {
+	case err != nil || looksUnchanged(current, addresses) || slices.Equal(current, addresses):
 		return current
+	case len(current) == 0:
+		return addresses
+	default:
+		return groupedByType(addresses)
 	}
-	return addresses
+}
+
+// groupedByType is what the API server makes of a patch that replaces a Node's addresses. The type is
+// their merge key, so all of one type end up where the first of them was.
+func groupedByType(addresses []v1.NodeAddress) []v1.NodeAddress {
+	firstOfType := map[v1.NodeAddressType]int{}
+	for i, address := range slices.Backward(addresses) {
+		firstOfType[address.Type] = i
+	}
+	return slices.SortedStableFunc(slices.Values(addresses), func(a, b v1.NodeAddress) int {
+		return cmp.Compare(firstOfType[a.Type], firstOfType[b.Type])
+	})
 }
 
 func isHostName(address v1.NodeAddress) bool { return address.Type == v1.NodeHostName }
