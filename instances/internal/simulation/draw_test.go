@@ -58,7 +58,7 @@ type drawer struct {
 func draw(seed uint64, gentle bool) *schedule {
 	d := &drawer{
 		Rand:      rand.New(rand.NewPCG(seed, 0)),
-		schedule:  &schedule{},
+		schedule:  &schedule{outOfServiceAfter: drawOutOfServiceAfter(seed)},
 		gentle:    gentle,
 		numbers:   map[domain]int{},
 		liedAbout: map[string]bool{},

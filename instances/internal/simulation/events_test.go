@@ -23,7 +23,7 @@ func (w *world) startCCM() {
 
 	adapter, err := w.adapter.build(w)
 	w.must(err)
-	w.must(w.cluster.Start(refereed{referee: w.referee, adapter: adapter}))
+	w.must(w.cluster.Start(w.forControllers(refereed{referee: w.referee, adapter: adapter})))
 }
 
 func (w *world) create(m *machine) {
@@ -50,6 +50,7 @@ func (w *world) power(m *machine, state mapper.State) {
 
 func (w *world) setState(m *machine, state mapper.State) {
 	m.state = state
+	w.taintReferee.noteState(m, w.now())
 	if !m.live() {
 		w.referee.release(m)
 	}
@@ -58,6 +59,7 @@ func (w *world) setState(m *machine, state mapper.State) {
 
 func (w *world) remove(m *machine) {
 	m.state = mapper.StateTerminated
+	w.taintReferee.noteState(m, w.now())
 	w.referee.release(m)
 	w.clouds[m.part].Remove(m.id)
 }

@@ -20,6 +20,8 @@ type schedule struct {
 	skew time.Duration
 	// joinCost is the node controller's own time for each node that it initializes.
 	joinCost time.Duration
+	// outOfServiceAfter, unless it is zero, runs package nodesync beside our adapter.
+	outOfServiceAfter time.Duration
 
 	// initial are the machines whose Nodes are an hour old at the start.
 	initial []*machine
@@ -38,6 +40,7 @@ type schedule struct {
 func (s *schedule) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "cache %t, skew %s, join cost %s, calm at %s\n", s.cache, s.skew, s.joinCost, s.calm)
+	fmt.Fprintf(&text, "out of service after %s\n", s.outOfServiceAfter)
 	for _, p := range s.parts {
 		fmt.Fprintln(&text, p)
 	}

@@ -51,6 +51,9 @@ func TestNoScheduleBreaksTheAdapter(t *testing.T) {
 	if n := c.baseline; n.schedules >= harnessChecks && n.wrongDeletion < n.schedules/4 {
 		t.Errorf("only %d schedules made the plain adapter delete a live Node: they are too gentle", n.wrongDeletion)
 	}
+	if n := c.tested; n.schedules >= 100 && n.outOfServiceTaints == 0 {
+		t.Error("no schedule set the out-of-service taint, so its rules went unchecked")
+	}
 }
 
 func TestGentleSchedulesBreakNothing(t *testing.T) {
@@ -75,7 +78,7 @@ type comparison struct {
 }
 
 func reportAll(o *outcome, found []breach) []string {
-	return slices.Concat(o.wrongDeletions, o.wrongBindings, o.unsettled, reportBreaches(o, found))
+	return slices.Concat(o.wrongDeletions, o.wrongBindings, o.wrongTaints, o.unsettled, reportBreaches(o, found))
 }
 
 func reportBreaches(_ *outcome, found []breach) []string {

@@ -14,6 +14,8 @@ type tally struct {
 	breached, breachedWithoutCache                    int
 	breachedBy                                        map[string]int
 
+	outOfServiceTaints, wrongTaints int
+
 	liveNodesDeleted int
 	requests         int
 	slowestToSettle  time.Duration
@@ -32,6 +34,8 @@ func (n *tally) add(s *schedule, o *outcome, found []breach) {
 	n.addBreaches(s, found)
 
 	n.liveNodesDeleted += len(o.wrongDeletions)
+	n.outOfServiceTaints += o.outOfServiceTaints
+	n.wrongTaints += len(o.wrongTaints)
 	n.requests += o.requests
 	if len(o.unsettled) == 0 {
 		n.slowestToSettle = max(n.slowestToSettle, o.settledIn)
@@ -78,6 +82,7 @@ func (n *tally) String() string {
 		n.unsettled, n.slowestToSettle.Round(time.Second))
 	fmt.Fprintf(&text, "  %d breached isolation (%d of them without the cache); by kind: %v\n",
 		n.breached, n.breachedWithoutCache, n.breachedBy)
+	fmt.Fprintf(&text, "  %d out-of-service taints, %d objections\n", n.outOfServiceTaints, n.wrongTaints)
 	fmt.Fprintf(&text, "  %d requests\n", n.requests)
 
 	for kind := range dutyKinds {

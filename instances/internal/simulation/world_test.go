@@ -22,7 +22,8 @@ const settleLimit = 15 * time.Minute
 
 // An outcome is what one run showed.
 type outcome struct {
-	wrongDeletions, wrongBindings, unsettled []string
+	wrongDeletions, wrongBindings, wrongTaints, unsettled []string
+	outOfServiceTaints                                    int
 	// length is the time to the end of the run, and settledIn the part of it after the calm.
 	length, settledIn time.Duration
 
@@ -55,11 +56,12 @@ type world struct {
 	clock
 	outcome
 
-	adapter adapter
-	referee *referee
-	clouds  map[*part]*cloud
-	cluster *fakecluster.Cluster
-	changes watch.Interface
+	adapter      adapter
+	referee      *referee
+	taintReferee *taintReferee
+	clouds       map[*part]*cloud
+	cluster      *fakecluster.Cluster
+	changes      watch.Interface
 
 	machines  []*machine            // that have been created
 	namesakes map[string][]*machine // the same, by name
@@ -74,14 +76,15 @@ type world struct {
 // run plays a schedule. baseline is the plain adapter's outcome, or nil if this is that run.
 func run(t *testing.T, s *schedule, a adapter, baseline *outcome) *outcome {
 	w := &world{
-		schedule:  s,
-		adapter:   a,
-		clouds:    map[*part]*cloud{},
-		namesakes: map[string][]*machine{},
-		records:   map[string]*record{},
+		schedule:     s,
+		adapter:      a,
+		taintReferee: newTaintReferee(),
+		clouds:       map[*part]*cloud{},
+		namesakes:    map[string][]*machine{},
+		records:      map[string]*record{},
 	}
 
-	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, cluster *fakecluster.Cluster) {
+	fakecluster.Test(t, fakecluster.Options{Sync: s.syncOptions(a)}, func(t *testing.T, cluster *fakecluster.Cluster) {
 		w.t, w.cluster = t, cluster
 		w.clock = clock{start: time.Now(), tracing: *timeline == a.name}
 		w.referee = &referee{clock: w.clock, joinCost: s.joinCost, live: map[string]*machine{}}
@@ -138,6 +141,7 @@ func (w *world) play() {
 		}
 
 		w.sleepUntil(tick)
+		w.checkTaintsAreLifted()
 		w.heartbeats()
 		w.reviewDuties()
 		for _, c := range w.clouds {
@@ -224,6 +228,7 @@ func (w *world) observe(change watch.Event) {
 	if hasShutdownTaint(node) {
 		w.complete(r, taintNode)
 	}
+	w.checkOutOfService(r.Node, node)
 	r.Node = node
 	w.reviewNode(r)
 }
