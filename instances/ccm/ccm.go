@@ -74,12 +74,12 @@ func Main[C, S any](p Provider[C, S]) {
 }
 
 // ExitCode returns the exit code for the result of [Provider.Command]: 0 for nil, 2 if
-// validate has reported an unhealthy cluster, and 1 for any other error.
+// validate has reported an unhealthy cluster or explain --diff a node, and 1 for any other error.
 func ExitCode(err error) int {
 	switch {
 	case err == nil:
 		return 0
-	case errors.Is(err, errUnhealthy):
+	case errors.Is(err, errUnhealthy), errors.Is(err, errDiffers):
 		return 2
 	default:
 		return 1

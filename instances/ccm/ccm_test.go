@@ -135,10 +135,13 @@ func TestExplain(t *testing.T) {
 	nodes := nodesJSON(old("up", fake.Ready(v1.ConditionTrue)), old("odd"), old("lost"), old("k3s", fake.ProviderID("k3s://1")))
 	kubeconfig, requests := apiServer(t, map[string]string{"/api/v1/nodes": nodes})
 	const want = `[
-{"node":"k3s","verdict":"unmanaged","reason":"ForeignProviderID","providerID":"","instanceType":"","region":"","zone":"","addresses":[]},
+{"node":"k3s","verdict":"unmanaged","reason":"ForeignProviderID","providerID":"","instanceType":"","region":"","zone":"","addresses":[],
+ "labels":{},"drift":[]},
 {"node":"lost","verdict":"gone","reason":"ServerNotFound","metadataError":"..."},
 {"node":"odd","verdict":"present","reason":"ServerFound","metadataError":"..."},
-{"node":"up","verdict":"present","reason":"ServerFound","providerID":"fake://up","instanceType":"small","region":"north","zone":"north-a","addresses":[{"type":"InternalIP","address":"192.0.2.1"}]}]`
+{"node":"up","verdict":"present","reason":"ServerFound","providerID":"fake://up","instanceType":"small","region":"north","zone":"north-a","addresses":[{"type":"InternalIP","address":"192.0.2.1"}],
+ "labels":{},"drift":[{"field":"instanceType","node":"","cloud":"small"},{"field":"region","node":"","cloud":"north"},
+ {"field":"zone","node":"","cloud":"north-a"},{"field":"addresses","node":"","cloud":"InternalIP=192.0.2.1"}]}]`
 	for _, source := range []string{"--nodes=" + write(t, "nodes.json", nodes), "--kubeconfig=" + kubeconfig} {
 		out, err := run(t, over(newCloud()), "explain", source, "-o", "json")
 		var got, wanted []map[string]any
@@ -279,7 +282,7 @@ Commands, which change nothing (each has --help):
 
 	for command, want := range map[string][]string{
 		"explain": {
-			"cloud-config", "cloud-provider", "cluster-cidr", "cluster-name", "help", "instances-config",
+			"cloud-config", "cloud-provider", "cluster-cidr", "cluster-name", "diff", "help", "instances-config",
 			"kubeconfig", "nodes", "output",
 		},
 		"validate": {

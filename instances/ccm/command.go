@@ -83,6 +83,10 @@ func (p Provider[C, S]) Command() (*cobra.Command, error) {
 			return err
 		}
 
+		if err := checkSyncIsChosen(opened.config.instances.Sync, flags); err != nil {
+			return err
+		}
+
 		built, err = p.newCloud(ctx, opened, flags)
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/instancekit/instancekit/instances/ccm/internal/strict"
+	"github.com/instancekit/instancekit/instances/nodesync"
 )
 
 const maxConfigSize = 1 << 20
@@ -25,6 +26,8 @@ type sections struct {
 type instancesSection struct {
 	Config
 	Parts map[string]strict.Given[Config] `json:"parts"`
+	// Sync is for the whole CCM, so a part has no such key.
+	Sync nodesync.Options `json:"sync"`
 }
 
 // configFile is a whole --cloud-config. The provider's keys stand beside ours.
@@ -108,6 +111,7 @@ func (s sections) validate(file string) error {
 	var errs []error
 	if s.Instances != nil {
 		errs = append(errs, within(file+": instances.", s.Instances.Options().Validate()))
+		errs = append(errs, within(file+": instances.sync.", s.Instances.Sync.Validate()))
 		for _, name := range slices.Sorted(maps.Keys(s.Instances.Parts)) {
 			err := s.Instances.Parts[name].Value.Options().Validate()
 			errs = append(errs, within(file+": instances.parts."+name+".", err))

@@ -45,6 +45,8 @@ func (p Provider[C, S]) validateControllers() error {
 		switch {
 		case upstream:
 			return fmt.Errorf("ccm.Provider.Controllers: %q is one of Kubernetes' own; choose another name", name)
+		case name == syncController:
+			return fmt.Errorf("ccm.Provider.Controllers: %q is the one for instances.sync; choose another name", name)
 		case len(validation.IsDNS1123Subdomain(name)) > 0 || p.Controllers[name] == nil:
 			return fmt.Errorf("ccm.Provider.Controllers: %q needs a function, and a name like node-tagger", name)
 		}
@@ -57,17 +59,21 @@ func canonicalName(name string) string { return cmp.Or(names.CCMControllerAliase
 
 // wantsRoutes reports whether the flags leave the route controller on.
 func wantsRoutes(flags *options.CloudControllerManagerOptions) bool {
+	return flags.KubeCloudShared.ConfigureCloudRoutes && isChosen(flags, names.NodeRouteController)
+}
+
+// isChosen reports whether --controllers leaves a controller on.
+func isChosen(flags *options.CloudControllerManagerOptions, controller string) bool {
 	var chosen []string
 	for _, item := range flags.Generic.Controllers {
 		name := strings.TrimPrefix(item, "-")
 		chosen = append(chosen, strings.TrimSuffix(item, name)+canonicalName(name))
 	}
 
-	return flags.KubeCloudShared.ConfigureCloudRoutes &&
-		controllerapp.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, chosen)
+	return controllerapp.IsControllerEnabled(controller, app.ControllersDisabledByDefault, chosen)
 }
 
-// controllers returns upstream's controllers and the provider's. s is filled in before any starts.
+// controllers returns upstream's controllers, ours and the provider's. s is filled in before any starts.
 //
 // It keeps all of upstream's names, so that any --controllers stays valid, but does not start those
 // with nothing to do. The service controller would watch Services even so, and need the right to.
@@ -78,6 +84,7 @@ func (p Provider[C, S]) controllers(s *session[C, S]) map[string]app.ControllerI
 	constructors[names.ServiceLBController] = onlyWith(
 		cloudprovider.Interface.LoadBalancer, constructors[names.ServiceLBController])
 
+	constructors[syncController] = app.ControllerInitFuncConstructor{Constructor: s.constructSync}
 	for name, start := range p.Controllers {
 		constructors[name] = s.host(name, start)
 	}

@@ -2,6 +2,7 @@ package ccm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/instances/nodesync"
 	"github.com/instancekit/instancekit/mapper"
 )
 
@@ -24,15 +26,19 @@ type explanation struct {
 	Reason        instances.Reason  `json:"reason"`
 	Message       string            `json:"message"`
 	MetadataError string            `json:"metadataError,omitempty"`
-	*explainedMetadata
+	*nodesync.Prediction
 }
 
-type explainedMetadata struct {
-	ProviderID   string           `json:"providerID"`
-	InstanceType string           `json:"instanceType"`
-	Region       string           `json:"region"`
-	Zone         string           `json:"zone"`
-	Addresses    []v1.NodeAddress `json:"addresses"`
+// errDiffers is the result of explain --diff when it has shown a node. Its exit code is 2.
+var errDiffers = errors.New("some nodes differ from the cloud")
+
+// differs reports whether explain --diff shows the node.
+func (e explanation) differs() bool {
+	if e.Verdict == instances.Unmanaged {
+		return false
+	}
+	// A node that is gone or unknown has no prediction, and nor has one whose metadata is unusable.
+	return e.Prediction == nil || len(e.Drift) > 0
 }
 
 func (p Provider[C, S]) explainCommand() *cobra.Command {
@@ -43,9 +49,12 @@ func (p Provider[C, S]) explainCommand() *cobra.Command {
 		Long: `Say what this CCM would do with each node, and why. It changes nothing.
 
 A missing server is judged on one read, where the running CCM waits for several.
-The exit code is 0 whatever the verdicts are.`,
+Without --diff, the exit code is 0 whatever the verdicts are.`,
 	}
 	in.addFlags(command, p.Name)
+	diff := command.Flags().Bool("diff", false,
+		"Show only the nodes that differ from the cloud, are gone or have no answer, and exit 2 if there are any.")
+
 	command.RunE = func(_ *cobra.Command, names []string) error {
 		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
 		s, err := p.open(ctx, in.setupFlags, noEvents(), func(_ string, o *instances.Options) { o.Deletion.Misses = 1 })
@@ -70,10 +79,19 @@ The exit code is 0 whatever the verdicts are.`,
 		for i, node := range nodes {
 			explanations[i] = explain(ctx, s.adapter(), node)
 		}
-		if in.output == "json" {
-			return printJSON(command.OutOrStdout(), explanations)
+		if *diff {
+			explanations = slices.DeleteFunc(explanations, func(e explanation) bool { return !e.differs() })
 		}
-		return printExplanations(command.OutOrStdout(), explanations, s.hasSeveralParts())
+
+		if in.output == "json" {
+			err = printJSON(command.OutOrStdout(), explanations)
+		} else {
+			err = printExplanations(command.OutOrStdout(), explanations, s.hasSeveralParts(), *diff)
+		}
+		if err == nil && *diff && len(explanations) > 0 {
+			return errDiffers
+		}
+		return err
 	}
 	return command
 }
@@ -114,25 +132,40 @@ func explain(ctx context.Context, adapter adapter, node *v1.Node) explanation {
 		e.MetadataError = d.Message // asking again would only cost a request
 		return e
 	}
-	m, err := adapter.InstanceMetadata(ctx, node)
+	if d.Verdict == instances.Unmanaged && !mapper.Uninitialized(node) {
+		// The CCM writes nothing to this Node.
+		e.Prediction = &nodesync.Prediction{
+			Addresses: []v1.NodeAddress{},
+			Labels:    map[string]string{},
+			Drift:     []nodesync.Drift{},
+		}
+		return e
+	}
+
+	prediction, err := predict(ctx, adapter, node)
 	if err != nil {
 		e.MetadataError = err.Error()
 		return e
 	}
-	e.explainedMetadata = &explainedMetadata{
-		ProviderID: m.ProviderID, InstanceType: m.InstanceType, Region: m.Region, Zone: m.Zone,
-		Addresses: append([]v1.NodeAddress{}, m.NodeAddresses...),
-	}
+	e.Prediction = &prediction
 	return e
 }
 
-func printExplanations(out io.Writer, explanations []explanation, showParts bool) error {
+func predict(ctx context.Context, adapter adapter, node *v1.Node) (nodesync.Prediction, error) {
+	metadata, err := adapter.Inspect(ctx, node)
+	if err != nil {
+		return nodesync.Prediction{}, err
+	}
+	return nodesync.Predict(node, metadata)
+}
+
+func printExplanations(out io.Writer, explanations []explanation, showParts, showDrift bool) error {
 	rows := [][]string{{"NODE", partColumn, "VERDICT", "REASON", "PROVIDER-ID", "TYPE", "REGION", "ZONE", "ADDRESSES"}}
 	var notes strings.Builder
 	for _, e := range explanations {
-		var m explainedMetadata
-		if e.explainedMetadata != nil {
-			m = *e.explainedMetadata
+		var m nodesync.Prediction
+		if e.Prediction != nil {
+			m = *e.Prediction
 		}
 		var addresses []string
 		for _, address := range m.Addresses {
@@ -144,6 +177,12 @@ func printExplanations(out io.Writer, explanations []explanation, showParts bool
 		})
 		if e.MetadataError != "" {
 			notes.WriteString("\n" + e.MetadataError + "\n")
+		}
+		if showDrift && len(m.Drift) > 0 {
+			fmt.Fprintf(&notes, "\nnode %q differs from the cloud:\n", e.Node)
+			for _, d := range m.Drift {
+				fmt.Fprintf(&notes, "  %s is %q on the Node, and %q in the cloud\n", d.Field, d.Node, d.Cloud)
+			}
 		}
 	}
 	_, err := io.WriteString(out, table(rows, showParts)+notes.String())

@@ -16,6 +16,7 @@ import (
 
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/ccm/internal/strict"
+	"github.com/instancekit/instancekit/instances/nodesync"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 )
@@ -39,6 +40,7 @@ func NewPart[S any](name string, adapter *instances.Instances[S]) Part {
 // adapter is what the commands need of one adapter, or of several combined.
 type adapter interface {
 	cloudprovider.InstancesV2
+	nodesync.Adapter
 	Decide(context.Context, *v1.Node) instances.Decision
 	SetNodeLister(corelisters.NodeLister)
 }

@@ -6,6 +6,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: example-ccm}
 rules:
+# These rules for Nodes and events also cover instances.sync.
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list, watch, update, patch, delete]
