@@ -93,6 +93,9 @@ func TestTheManualsFilesLoad(t *testing.T) {
 		case strings.Contains(block, "nodeGroups:"):
 			checked["groups"] = true
 			checkManualsGroups(t, block)
+		case strings.Contains(block, "sync:"):
+			checked["sync"] = true
+			checkSampleVerdicts(t, sampleConfig(t, block), "examples/ccm/nodes.yaml")
 		case strings.Contains(block, "parts:"):
 			// This CCM has no parts. The tests in docs load the block with one that has.
 		default:
@@ -100,7 +103,7 @@ func TestTheManualsFilesLoad(t *testing.T) {
 			checkManualsDefaults(t, block)
 		}
 	}
-	if len(checked) != 3 {
+	if len(checked) != 4 {
 		t.Errorf("found only %v in the manual", checked)
 	}
 }
