@@ -65,11 +65,15 @@ type nodeState struct {
 }
 
 func newNodeState(node *v1.Node) *nodeState {
-	return &nodeState{node: node, reporting: mapper.Reporting(node)}
+	return &nodeState{
+		node:      node,
+		reporting: mapper.Reporting(node),
+		evidence:  evidence{uid: node.UID, providerID: node.Spec.ProviderID},
+	}
 }
 
 func (s *nodeState) isAbout(node *v1.Node) bool {
-	return s.node.UID == node.UID && s.node.Spec.ProviderID == node.Spec.ProviderID
+	return s.evidence.uid == node.UID && s.evidence.providerID == node.Spec.ProviderID
 }
 
 func isReady(node *v1.Node) bool {

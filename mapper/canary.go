@@ -30,6 +30,10 @@ type canaryServer struct {
 	id   providerid.ID
 }
 
+func (s canaryServer) origin() origin {
+	return origin{node: s.node, scope: s.id.Scope(), urgency: canary}
+}
+
 type canaryResult int
 
 const (
@@ -44,7 +48,7 @@ func (c *client[S]) readCanaries(ctx context.Context, d domain, isCheck bool) ca
 	var reads []func(context.Context) error
 	for _, server := range c.chooseCanaries(d) {
 		reads = append(reads, func(ctx context.Context) error {
-			_, err := c.lookupByID(ctx, origin{node: server.node, domain: d, urgency: canary}, server.id)
+			_, err := c.lookupByID(ctx, server.origin(), server.id)
 			return err
 		})
 	}
@@ -85,8 +89,9 @@ func (c *client[S]) chooseCanaries(d domain) []canaryServer {
 
 	var candidates []canaryServer
 	for node, id := range c.cluster.withOurID() {
-		if Reporting(node) && domainOf(node, id) == d {
-			candidates = append(candidates, canaryServer{node: node, id: id})
+		server := canaryServer{node: node, id: id}
+		if Reporting(node) && server.origin().domain() == d {
+			candidates = append(candidates, server)
 		}
 	}
 	rand.Shuffle(len(candidates), func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })
@@ -96,7 +101,7 @@ func (c *client[S]) chooseCanaries(d domain) []canaryServer {
 
 	var chosen []canaryServer
 	for _, server := range candidates {
-		r := request{target{op: OpLookupByID, subject: server.id.String()}, origin{domain: d}}
+		r := request{target: target{op: OpLookupByID, subject: server.id.String()}, origin: server.origin()}
 		if len(chosen) < canariesPerCheck && !c.sender.circuits.hasFailed(r) {
 			chosen = append(chosen, server)
 		}

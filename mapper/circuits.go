@@ -22,9 +22,9 @@ func circuitOf(r request) circuitKey {
 	case r.op == OpList:
 		return circuitKey{op: OpList}
 	case r.op.isLookup():
-		return circuitKey{op: OpLookupByID, domain: r.domain}
+		return circuitKey{op: OpLookupByID, domain: r.domain()}
 	default:
-		return circuitKey{op: r.op, domain: r.domain}
+		return circuitKey{op: r.op, domain: r.domain()}
 	}
 }
 
@@ -40,7 +40,7 @@ var errNoAnswers = errors.New("the last requests have not been answered")
 
 // admit returns an error if the request is refused.
 func (c *circuits) admit(ctx context.Context, r request) error {
-	if !c.enabled {
+	if !c.enabled || c.breaker.AllClosed() {
 		return nil
 	}
 	if r.urgency != canary && !c.isExempt(ctx, r) {
@@ -87,10 +87,10 @@ func (c *circuits) status(ctx context.Context, r request) breaker.Status {
 
 	result := noCanary
 	if r.op.isLookup() {
-		result = c.readCanaries(ctx, r.domain, status.State == breaker.Check)
+		result = c.readCanaries(ctx, r.domain(), status.State == breaker.Check)
 	}
 	if result == canaryAnswered {
-		c.breaker.Succeeded(key)
+		c.breaker.Succeeded(time.Now(), key)
 		return breaker.Status{State: breaker.Closed}
 	}
 	c.breaker.Open(time.Now(), key)
@@ -103,9 +103,9 @@ func (c *circuits) status(ctx context.Context, r request) breaker.Status {
 // record takes the result of a request. Not-found is an answer, and so a success.
 func (c *circuits) record(r request, err error) {
 	switch {
-	case !c.enabled:
+	case !c.enabled, err == nil && c.breaker.AllClosed():
 	case err == nil || errors.Is(err, ErrNotFound):
-		c.breaker.Succeeded(circuitOf(r))
+		c.breaker.Succeeded(time.Now(), circuitOf(r))
 	default:
 		c.breaker.Failed(time.Now(), circuitOf(r), r.subject, err)
 	}

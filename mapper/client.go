@@ -41,39 +41,39 @@ func (c *client[S]) canList() bool { return c.lister != nil }
 
 func (c *client[S]) lookupByID(ctx context.Context, from origin, id providerid.ID) (*Server[S], error) {
 	var server *Server[S]
-	r := request{target{op: OpLookupByID, subject: id.String()}, from}
+	r := request{target: target{op: OpLookupByID, subject: id.String()}, origin: from}
 	ctx = withCall(ctx, callInfo{node: from.node})
-	err := c.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) {
+	err := c.sender.send(ctx, r, func(ctx context.Context) error {
 		raw, err := c.source.LookupByID(ctx, id)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		server = &Server[S]{Raw: raw}
 		if err := c.describe(ctx, server); err != nil {
-			return nil, err
+			return err
 		}
 		if !server.ID.Equal(id) {
-			return nil, bugError(fmt.Sprintf("returned another server, %q", server.ID))
+			return bugError(fmt.Sprintf("returned another server, %q", server.ID))
 		}
-		return nil, nil
+		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	c.lastGood.set(from.domain, canaryServer{node: from.node, id: id})
+	c.lastGood.set(from.domain(), canaryServer{node: from.node, id: id})
 	return server, nil
 }
 
 func (c *client[S]) lookupByName(ctx context.Context, from origin, q Query) (page[S], error) {
 	var result page[S]
-	r := request{target{op: OpLookupByName, subject: q.Name}, from}
-	err := c.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) {
+	r := request{target: target{op: OpLookupByName, subject: q.Name}, origin: from, skipped: &result.skipped}
+	err := c.sender.send(ctx, r, func(ctx context.Context) error {
 		raws, err := c.source.LookupByName(ctx, q)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		result = c.describeAll(ctx, raws)
-		return result.skipped, nil
+		return nil
 	})
 	if err != nil {
 		return page[S]{}, err
@@ -84,14 +84,15 @@ func (c *client[S]) lookupByName(ctx context.Context, from origin, q Query) (pag
 func (c *client[S]) listPage(ctx context.Context, from origin, token string) (page[S], string, error) {
 	var result page[S]
 	var nextToken string
-	err := c.sender.send(ctx, request{target{op: OpList}, from}, func(ctx context.Context) ([]unreadable, error) {
+	r := request{target: target{op: OpList}, origin: from, skipped: &result.skipped}
+	err := c.sender.send(ctx, r, func(ctx context.Context) error {
 		raws, next, err := c.lister.List(ctx, ListOptions{Token: token})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		result = c.describeAll(ctx, raws)
 		nextToken = next
-		return result.skipped, nil
+		return nil
 	})
 	if err != nil {
 		return page[S]{}, "", err

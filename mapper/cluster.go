@@ -53,18 +53,3 @@ func (c *cluster) size() int {
 	}
 	return n
 }
-
-// A domain is a set of servers that are likely to fail together.
-type domain struct {
-	scope, region, zone string
-}
-
-// domainOf takes a node that may be nil, and an ID that may be zero.
-func domainOf(node *v1.Node, id providerid.ID) domain {
-	d := domain{scope: id.Scope()}
-	if node != nil {
-		d.region = node.Labels[v1.LabelTopologyRegion]
-		d.zone = node.Labels[v1.LabelTopologyZone]
-	}
-	return d
-}

@@ -35,9 +35,6 @@ type runningCall struct {
 	// These are guarded by deadlineRunner.mu.
 	finished  bool
 	abandoned bool
-
-	// skipped is set before the call's error is sent.
-	skipped []unreadable
 }
 
 func newDeadlineRunner(timeout time.Duration) *deadlineRunner {
@@ -64,7 +61,7 @@ func (r *deadlineRunner) withDeadline(ctx context.Context) (context.Context, con
 }
 
 // run returns at the deadline even if call does not. It turns a panic into an error.
-func (r *deadlineRunner) run(parent context.Context, t target, call backendCall) ([]unreadable, error) {
+func (r *deadlineRunner) run(parent context.Context, t target, call backendCall) error {
 	ctx, cancel := r.withDeadline(parent)
 	defer cancel()
 
@@ -77,19 +74,19 @@ func (r *deadlineRunner) run(parent context.Context, t target, call backendCall)
 			done <- err
 		}()
 		defer recoverInto(ctx, &err)
-		running.skipped, err = call(ctx)
+		err = call(ctx)
 	}()
 
 	select {
 	case err := <-done:
 		// An SDK that was cut short may report anything, not-found included.
 		if err == nil || ctx.Err() == nil {
-			return running.skipped, err
+			return err
 		}
 	case <-ctx.Done():
 		r.abandon(running)
 	}
-	return nil, cmp.Or(parent.Err(), fmt.Errorf("no answer within %s: %w", r.timeout, context.DeadlineExceeded))
+	return cmp.Or(parent.Err(), fmt.Errorf("no answer within %s: %w", r.timeout, context.DeadlineExceeded))
 }
 
 func (r *deadlineRunner) abandon(call *runningCall) {

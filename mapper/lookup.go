@@ -76,7 +76,7 @@ func (l *lookup[S]) loop() planner.Loop {
 
 // origin takes the ID of the server that is read, or the zero ID.
 func (l *lookup[S]) origin(id providerid.ID) origin {
-	o := origin{node: l.node, domain: domainOf(l.node, id)}
+	o := origin{node: l.node, scope: id.Scope()}
 	switch {
 	case l.purpose == Proof:
 		o.urgency = proving
@@ -95,7 +95,9 @@ func (l *lookup[S]) byID(id providerid.ID) (*Server[S], error) {
 	if !l.needsConfirmation(id) {
 		fromCache := func(now time.Time) *Server[S] { return l.cachedByID(now, id) }
 		if server := l.fromCacheOrList(id.Key(), OpLookupByID, fromCache); server != nil {
-			l.log("cache", server)
+			if l.purpose != Cached { // Those come every 5 seconds.
+				l.log("cache", server)
+			}
 			return server, nil
 		}
 	}

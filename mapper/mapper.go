@@ -235,7 +235,7 @@ func (m *Mapper[S]) Do(ctx context.Context, op Op, id providerid.ID, call func(c
 func (m *Mapper[S]) DoForNode(
 	ctx context.Context, op Op, node *v1.Node, id providerid.ID, call func(context.Context) error,
 ) error {
-	r := request{target{op: op, subject: id.String()}, origin{domain: domainOf(node, id)}}
+	r := request{target: target{op: op, subject: id.String()}, origin: origin{node: node, scope: id.Scope()}}
 	switch {
 	case node != nil && isJoining(node):
 		r.urgency = joining
@@ -243,7 +243,7 @@ func (m *Mapper[S]) DoForNode(
 		r.urgency = polling
 	}
 	ctx = withCall(ctx, callInfo{node: node, owner: m.owner})
-	return m.client.sender.send(ctx, r, func(ctx context.Context) ([]unreadable, error) { return nil, call(ctx) })
+	return m.client.sender.send(ctx, r, call)
 }
 
 func (m *Mapper[S]) parseProviderID(node *v1.Node) (providerid.ID, error) {

@@ -39,13 +39,25 @@ type Request struct {
 type request struct {
 	target
 	origin
+	// skipped, if set, is where the call puts the records that it could not read.
+	skipped *[]unreadable
 }
 
 // An origin is who a call is for.
 type origin struct {
 	node    *v1.Node // or nil
-	domain  domain
+	scope   string   // of the server's ID
 	urgency urgency
+}
+
+// domain goes by the node's labels.
+func (o origin) domain() domain {
+	d := domain{scope: o.scope}
+	if o.node != nil {
+		d.region = o.node.Labels[v1.LabelTopologyRegion]
+		d.zone = o.node.Labels[v1.LabelTopologyZone]
+	}
+	return d
 }
 
 // An urgency says how the breaker and the rate limit treat a call.
@@ -62,6 +74,11 @@ const (
 )
 
 func (u urgency) isPoll() bool { return u == polling || u == confirming }
+
+// A domain is a set of servers that are likely to fail together.
+type domain struct {
+	scope, region, zone string
+}
 
 // A target is what a call is about.
 type target struct {

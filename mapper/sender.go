@@ -36,8 +36,7 @@ func newSender(o Options) *sender {
 	return s
 }
 
-// A backendCall may return records that it had to skip, for the hook.
-type backendCall func(context.Context) (skipped []unreadable, err error)
+type backendCall = func(context.Context) error
 
 // send makes one backend call. Its error wraps ErrNotFound only for OpLookupByID. After an error,
 // call may still be running, so what it writes must not be read.
@@ -59,7 +58,7 @@ func (s *sender) send(ctx context.Context, r request, call backendCall) error {
 	}
 
 	err = s.sendOnce(ctx, r, call)
-	for isThrottle(err) && s.throttle.isWorthWaiting(ctx) && s.throttle.admit(ctx) == nil {
+	for asThrottle(err) != nil && s.throttle.isWorthWaiting(ctx) && s.throttle.admit(ctx) == nil {
 		err = s.sendOnce(ctx, r, call)
 	}
 
@@ -81,7 +80,7 @@ func (s *sender) sendOnce(ctx context.Context, r request, call backendCall) erro
 	}
 
 	start := time.Now()
-	skipped, err := s.runner.run(ctx, r.target, call)
+	err := s.runner.run(ctx, r.target, call)
 	if errors.Is(err, ErrNotFound) && (r.op != OpLookupByID || errors.Is(err, ErrThrottled)) {
 		err = notAbsence(err)
 	}
@@ -96,7 +95,7 @@ func (s *sender) sendOnce(ctx context.Context, r request, call backendCall) erro
 	if !wasSupported && s.rateLimit != nil {
 		s.rateLimit.charge()
 	}
-	s.report(Request{Op: r.reportedOp(), Err: err}, start, skipped)
+	s.report(r, start, err)
 
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		err = fmt.Errorf("%s: %w%s", r.target, err, advice(err))
@@ -118,16 +117,16 @@ func (s *sender) waitForRate(ctx context.Context, r request) error {
 	return s.throttle.admit(ctx) // It may have begun during the wait.
 }
 
-func (s *sender) report(r Request, start time.Time, skipped []unreadable) {
+func (s *sender) report(r request, start time.Time, err error) {
 	if s.onRequest == nil {
 		return
 	}
-	r.Duration = time.Since(start)
-	if len(skipped) > 0 {
-		r.Skipped = len(skipped)
-		r.SkipErr = skipped[0].err
+	reported := Request{Op: r.reportedOp(), Duration: time.Since(start), Err: err}
+	if err == nil && r.skipped != nil && len(*r.skipped) > 0 {
+		reported.Skipped = len(*r.skipped)
+		reported.SkipErr = (*r.skipped)[0].err
 	}
-	s.onRequest(r)
+	s.onRequest(reported)
 }
 
 func (s *sender) supports(op Op) bool { return !op.isLookup() || !s.lacks(op).Load() }

@@ -31,12 +31,11 @@ type throttle struct {
 
 // record takes the result of any request.
 func (t *throttle) record(err error) {
-	var throttled *throttledError
-	isThrottled := err != nil && errors.As(err, &throttled)
+	throttled := asThrottle(err)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !isThrottled {
+	if throttled == nil {
 		t.since = time.Time{}
 		return
 	}
@@ -51,10 +50,14 @@ func (t *throttle) record(err error) {
 	}
 }
 
-// isThrottle is false for a related resource's throttle, which is not ours to wait for.
-func isThrottle(err error) bool {
+// asThrottle returns nil for any other error, and for a related resource's throttle.
+func asThrottle(err error) *throttledError {
+	if err == nil {
+		return nil
+	}
 	var throttled *throttledError
-	return err != nil && errors.As(err, &throttled)
+	errors.As(err, &throttled)
+	return throttled
 }
 
 // admit returns an error while the cloud's wait lasts, or else waits if ctx says so.

@@ -46,6 +46,11 @@ func (h *History) Apply(
 	}
 	h.lost = slices.DeleteFunc(h.lost, func(l lostIP) bool { return time.Since(l.since) >= placeTTL })
 
+	// Mostly nothing has changed, and then the Node's addresses need not be parsed.
+	if p.Order == BackendOrder || len(h.lost) == 0 && slices.Equal(node.Status.Addresses, server) {
+		return p.apply(ctx, node, server, nil)
+	}
+
 	places := placesOf(node)
 	for _, lost := range h.lost {
 		if !hasIP(places, lost.ip) {
@@ -53,7 +58,7 @@ func (h *History) Apply(
 		}
 	}
 	addresses, err := p.apply(ctx, node, server, places)
-	if len(addresses) > 0 && p.Order != BackendOrder {
+	if len(addresses) > 0 {
 		h.remember(places)
 	}
 	return addresses, err

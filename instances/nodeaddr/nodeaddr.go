@@ -122,7 +122,7 @@ func (p Policy) apply(
 	if len(ips) == 0 {
 		return nil, nil
 	}
-	if p.Order != BackendOrder {
+	if p.Order != BackendOrder && len(places) > 0 {
 		assignPlaces(node, ips, places)
 	}
 	slices.SortStableFunc(ips, func(a, b entry) int {

@@ -145,7 +145,7 @@ var rules = []rule{
 	// Isolation.
 	{
 		"the breaker works by domain", "mapper/circuits.go",
-		"circuitKey{op: OpLookupByID, domain: r.domain}", "circuitKey{op: OpLookupByID}",
+		"circuitKey{op: OpLookupByID, domain: r.domain()}", "circuitKey{op: OpLookupByID}",
 	},
 	{"it opens only if a canary fails", "mapper/circuits.go", "result == canaryAnswered", "false"},
 	{"a joining node's first read goes", "mapper/circuits.go", "r.urgency == joining", "false"},

@@ -7,6 +7,7 @@ package breaker
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/instancekit/instancekit/mapper/internal/ttlmap"
@@ -47,6 +48,9 @@ type Status struct {
 
 // Breaker is safe for concurrent use.
 type Breaker[K comparable] struct {
+	// hasFailures is false if circuits is empty.
+	hasFailures atomic.Bool
+
 	mu       sync.Mutex
 	circuits *ttlmap.Map[K, *circuit] // only those with a failure since their last success
 }
@@ -67,6 +71,9 @@ type circuit struct {
 func New[K comparable]() *Breaker[K] {
 	return &Breaker[K]{circuits: ttlmap.New[K, *circuit](idleAfter)}
 }
+
+// AllClosed is true only if no circuit has a failure. It takes no lock, and saves building a key.
+func (b *Breaker[K]) AllClosed() bool { return !b.hasFailures.Load() }
 
 // get needs the lock. It returns nil for a circuit without failures.
 func (b *Breaker[K]) get(now time.Time, key K) *circuit {
@@ -114,10 +121,12 @@ func (b *Breaker[K]) Open(now time.Time, key K) {
 }
 
 // Succeeded closes a circuit, and forgets its failures.
-func (b *Breaker[K]) Succeeded(key K) {
+func (b *Breaker[K]) Succeeded(now time.Time, key K) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+
 	b.circuits.Delete(key)
+	b.hasFailures.Store(max(b.circuits.Counts(now)) > 0)
 }
 
 // Started counts a request as failed until there is a success. It is for callers that do not wait
@@ -144,6 +153,7 @@ func (b *Breaker[K]) count(now time.Time, key K, subject string) *circuit {
 		c = &circuit{failedAt: map[string]time.Time{}, since: now}
 	}
 	b.circuits.Put(now, key, c)
+	b.hasFailures.Store(true)
 
 	if _, again := c.failedAt[subject]; !again || subject == "" {
 		c.failures++

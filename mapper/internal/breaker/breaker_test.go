@@ -75,7 +75,7 @@ func TestAnOpenCircuitGivesItsCauseAndLeavesOthersAlone(t *testing.T) {
 func TestASuccessDuringTheCheckStands(t *testing.T) {
 	b := failing(threshold)
 	expect(t, b, start, Check)
-	b.Succeeded("north")
+	b.Succeeded(start, "north")
 	b.Open(start, "north")
 	expect(t, b, start, Closed)
 }
@@ -98,8 +98,11 @@ func TestProbesBackOffToThirtySeconds(t *testing.T) {
 
 func TestASuccessOrIdlenessClosesTheCircuit(t *testing.T) {
 	b := opened(t)
-	b.Succeeded("north")
+	b.Succeeded(start, "north")
 	expect(t, b, start, Closed)
+	if !b.AllClosed() || opened(t).AllClosed() {
+		t.Error("AllClosed is wrong")
+	}
 
 	expect(t, opened(t), start.Add(idleAfter-time.Second), Probe)
 	expect(t, opened(t), start.Add(idleAfter), Closed)
