@@ -159,7 +159,14 @@ func (d *drawer) emptiedZone() {
 }
 
 // joinQueue has so many nodes join at once that the last waits for minutes with any adapter.
+//
+// Exclusion: a long queue with a second part that is slow or has a quota. Each node costs a search in
+// every part, where a plain router stops at its first match, and in a queue that adds up.
 func (d *drawer) joinQueue() {
+	isCostly := func(p *part) bool { return p.latency > quickAPI || p.quota != fake.Quota{} }
+	if len(d.parts) > 1 && slices.ContainsFunc(d.parts, isCostly) {
+		return
+	}
 	d.joinCost = pick(d, 150*time.Millisecond, time.Second, 2*time.Second)
 
 	for range 60 + d.IntN(90) {
