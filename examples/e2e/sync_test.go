@@ -18,8 +18,8 @@ const poolLabel = "example.com/pool"
 
 // configure rewrites the config, with this section instances.sync.
 func (inv *inventory) configure(sync string) {
-	inv.c.write("config.yaml", fmt.Sprintf(
-		"inventory: servers.yaml\ninstances: {maxStaleness: 500ms, tagLabels: {pool: %s}, sync: %s}\n", poolLabel, sync))
+	const format = "inventory: servers.yaml\ninstances: {maxStaleness: 500ms, tagLabels: {pool: %s}, sync: %s}\n"
+	inv.c.write("config.yaml", fmt.Sprintf(format, poolLabel, sync))
 }
 
 // describe gives every running server these keys.

@@ -83,7 +83,7 @@ func (p *patch) syncLabels(want Prediction, ours map[string]string) {
 		default:
 			p.Metadata.Labels[key] = nil
 			delete(ours, key)
-			p.describe(reasonLabelRemoved, fmt.Sprintf("Removed the label %s=%s, as the server has lost it", key, d.Node))
+			p.describe(reasonLabelRemoved, fmt.Sprintf("Removed the label %s=%s: the server lost it", key, d.Node))
 		}
 	}
 

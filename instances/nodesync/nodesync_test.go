@@ -35,7 +35,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		fake.Node("a", fake.Uninitialized(), fake.NodeIP("192.0.2.1")), &cloudprovider.InstanceMetadata{})
 
 	for want, err := range map[string]error{
-		"outOfServiceAfter is negative": nodesync.Start(t.Context(), nil, nil, nil, nodesync.Options{OutOfServiceAfter: -1}),
+		"outOfServiceAfter is negative": nodesync.Options{OutOfServiceAfter: -1}.Validate(),
 		"period is negative":            nodesync.Start(t.Context(), nil, nil, nil, nodesync.Options{Period: -1}),
 		"one of them is nil":            nodesync.Start(t.Context(), nil, nil, nil, everything),
 		"metadata is nil":               nilMetadata,
@@ -79,7 +79,7 @@ func TestAMissingProviderIDIsSetByTheBindingRules(t *testing.T) {
 						want = "fake://" + node.Name
 					}
 					if node.Spec.ProviderID != want {
-						w.Errorf("on %t: %s has the provider ID %q, want %q", isOn, node.Name, node.Spec.ProviderID, want)
+						w.Errorf("on %t: %s has the ID %q, want %q", isOn, node.Name, node.Spec.ProviderID, want)
 					}
 				}
 			}

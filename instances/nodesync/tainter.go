@@ -156,7 +156,12 @@ func (t *tainter) check(ctx context.Context, node *v1.Node) error {
 func (t *tainter) taint(ctx context.Context, node *v1.Node) error {
 	now := metav1.Now()
 	stamp := stampOf(now)
-	taint := v1.Taint{Key: v1.TaintNodeOutOfService, Value: taintValue, Effect: v1.TaintEffectNoExecute, TimeAdded: &now}
+	taint := v1.Taint{
+		Key:       v1.TaintNodeOutOfService,
+		Value:     taintValue,
+		Effect:    v1.TaintEffectNoExecute,
+		TimeAdded: &now,
+	}
 
 	p := newPatch(node)
 	p.Spec.Taints = append(slices.Clone(node.Spec.Taints), taint)

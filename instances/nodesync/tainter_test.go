@@ -107,8 +107,8 @@ func TestOnlyAStoppedServerWithASilentKubeletIsTainted(t *testing.T) {
 		add := func(name string, state mapper.State, options ...fake.NodeOption) {
 			w.cloud.Add(server(name))
 			w.cloud.SetState(name, state)
-			options = append([]fake.NodeOption{silent, fake.ProviderID("fake://" + name), withTaint(shutdown)}, options...)
-			w.must(w.Add(fake.Node(name, options...)))
+			defaults := []fake.NodeOption{silent, fake.ProviderID("fake://" + name), withTaint(shutdown)}
+			w.must(w.Add(fake.Node(name, append(defaults, options...)...)))
 		}
 		for i, state := range []mapper.State{
 			mapper.StateUnknown, mapper.StateStarting, mapper.StateRunning, mapper.StateStopping,

@@ -119,7 +119,8 @@ func (w writer) apply(ctx context.Context, p *patch) error {
 		}
 		w.recorder.Event(ref, kind, c.reason, c.message)
 		changesTotal.WithLabelValues(c.reason).Inc()
-		klog.FromContext(ctx).Info("Changed the Node", "node", klog.KObj(p.node), "reason", c.reason, "change", c.message)
+		klog.FromContext(ctx).Info("Changed the Node",
+			"node", klog.KObj(p.node), "reason", c.reason, "change", c.message)
 	}
 	return nil
 }
