@@ -45,6 +45,7 @@ type backend struct {
 	region   string
 	nameTag  bool
 	families []v1.IPFamily
+	queries  []query
 }
 
 func (b backend) LookupByID(ctx context.Context, id providerid.ID) (*types.Instance, error) {
@@ -66,10 +67,6 @@ func (b backend) LookupByName(ctx context.Context, q mapper.Query) ([]*types.Ins
 	// No filter on the state: the mapper drops terminated instances, and can then say so.
 	filter := types.Filter{Name: new("private-dns-name"), Values: []string{escapeFilter.Replace(q.Name)}}
 	return mapper.AllPages(func(token string) ([]*types.Instance, string, error) { return b.page(ctx, token, filter) })
-}
-
-func (b backend) List(ctx context.Context, o mapper.ListOptions) ([]*types.Instance, string, error) {
-	return b.page(ctx, o.Token)
 }
 
 func (b backend) page(ctx context.Context, token string, filters ...types.Filter) ([]*types.Instance, string, error) {

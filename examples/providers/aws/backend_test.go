@@ -29,8 +29,13 @@ func TestMain(m *testing.M) {
 
 var clusterTag = map[string]string{"kubernetes.io/cluster/prod": "owned"}
 
+func mockSDK() aws.Config {
+	static := credentials.NewStaticCredentialsProvider(mock.AccessKey, mock.Token, "")
+	return aws.Config{Region: "eu-west-1", Credentials: static}
+}
+
 func connect(api *mock.API, nameTag bool, o instances.Options) (backend, instances.Options) {
-	sdk := aws.Config{Region: "eu-west-1", Credentials: credentials.NewStaticCredentialsProvider(mock.AccessKey, mock.Token, "")}
+	sdk := mockSDK()
 	return newBackend(sdk, Config{Region: sdk.Region, ClusterID: "prod", NameTag: nameTag, Endpoint: api.URL}, o)
 }
 

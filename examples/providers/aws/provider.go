@@ -57,7 +57,13 @@ func newBackend(sdk aws.Config, c Config, o instances.Options) (backend, instanc
 			o.BaseEndpoint = &c.Endpoint
 		}
 	})
-	return backend{client: client, region: c.Region, nameTag: c.NameTag, families: o.Addresses.Families}, o
+	return backend{
+		client:   client,
+		region:   c.Region,
+		nameTag:  c.NameTag,
+		families: o.Addresses.Families,
+		queries:  clusterQueries(o.ClusterTags, o.AnyClusterTag),
+	}, o
 }
 
 // isFargate picks out nodes that are no EC2 instances, and so must never be gone.

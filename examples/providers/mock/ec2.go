@@ -104,19 +104,20 @@ var wildcard = regexp.MustCompile(`\\.|.`)
 
 // ec2Filters combines filters by AND, and their values by OR.
 func ec2Filters(r *http.Request) func(Machine) bool {
-	patterns := map[string]*regexp.Regexp{}
-	for i, name := range numbered(r, "Filter.%d.Name") {
+	names := numbered(r, "Filter.%d.Name")
+	patterns := make([]*regexp.Regexp, len(names))
+	for i := range names {
 		values := numbered(r, fmt.Sprintf("Filter.%d.Value.%%d", i+1))
 		for j, value := range values {
 			values[j] = wildcard.ReplaceAllStringFunc(value, func(s string) string {
 				return cmp.Or(map[string]string{"*": ".*", "?": ".?", `\`: `\\`}[s], regexp.QuoteMeta(strings.TrimPrefix(s, `\`)))
 			})
 		}
-		patterns[name] = regexp.MustCompile("^(?:" + strings.Join(values, "|") + ")$")
+		patterns[i] = regexp.MustCompile("^(?:" + strings.Join(values, "|") + ")$")
 	}
 	return func(m Machine) bool {
-		for name, pattern := range patterns {
-			if !slices.ContainsFunc(filterValues(m, name), pattern.MatchString) {
+		for i, name := range names {
+			if !slices.ContainsFunc(filterValues(m, name), patterns[i].MatchString) {
 				return false
 			}
 		}

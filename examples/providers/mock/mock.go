@@ -62,6 +62,7 @@ type API struct {
 	// URL is the endpoint to configure.
 	URL string
 	dialect
+	handler http.Handler
 
 	mu       sync.Mutex
 	machines []Machine
@@ -75,7 +76,7 @@ type API struct {
 func start(t testing.TB, d dialect) *API {
 	api, mux := &API{dialect: d}, http.NewServeMux()
 	d.routes(api, mux)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	api.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = r.ParseForm() // an unread body would hide that the client has left
 		api.mu.Lock()
 		api.requests++
@@ -96,10 +97,19 @@ func start(t testing.TB, d dialect) *API {
 		api.mu.Lock()
 		defer api.mu.Unlock()
 		mux.ServeHTTP(w, r)
-	}))
+	})
+
+	server := httptest.NewServer(api.handler)
 	t.Cleanup(server.Close)
 	api.URL = server.URL + d.base
 	return api
+}
+
+// Do answers a request without a socket, which would stop a virtual clock.
+func (a *API) Do(r *http.Request) (*http.Response, error) {
+	recorder := httptest.NewRecorder()
+	a.handler.ServeHTTP(recorder, r.Clone(r.Context()))
+	return recorder.Result(), r.Context().Err()
 }
 
 // Add creates a machine, and returns its ID.
