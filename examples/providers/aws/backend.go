@@ -84,6 +84,13 @@ func (b backend) describe(ctx context.Context, input *ec2.DescribeInstancesInput
 	} else if err != nil {
 		return nil, "", err
 	}
+
+	// The SDK takes any body with the status 200 for a reply, even none. EC2's has a reservationSet,
+	// and the SDK makes an empty slice of an empty one.
+	if output.Reservations == nil {
+		return nil, "", errors.New("the reply is no DescribeInstancesResponse; check the endpoint, and any proxy")
+	}
+
 	for _, reservation := range output.Reservations {
 		for i := range reservation.Instances {
 			found = append(found, &reservation.Instances[i])

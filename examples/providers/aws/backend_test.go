@@ -1,6 +1,9 @@
 package aws
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -112,4 +115,32 @@ func TestMatchingByIP(t *testing.T) {
 		fake.Node("n", fake.NodeIP("192.0.2.1")):   found,
 		fake.Node("n", fake.NodeIP("2001:db8::1")): found,
 	})
+}
+
+func TestAnotherReplyThanEC2sProvesNothing(t *testing.T) {
+	for body, want := range map[string]string{
+		"":                                  "error",
+		"\n":                                "error",
+		"OK":                                "error",
+		"{}":                                "error",
+		"<html><body>Sign in</body></html>": "error",
+		"<DescribeVpcsResponse><vpcSet/></DescribeVpcsResponse>":                   "error",
+		"<Response><Errors><Error><Code>X</Code></Error></Errors></Response>":      "error",
+		"<DescribeInstancesResponse><reservationSet>":                              "error",
+		"<DescribeInstancesResponse><reservationSet/></DescribeInstancesResponse>": "gone",
+	} {
+		t.Run(body, func(t *testing.T) {
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.WriteString(w, body)
+			}))
+			defer server.Close()
+
+			for _, nameTag := range []bool{false, true} {
+				mock.Expect(t, open(t, &mock.API{URL: server.URL}, nameTag, instances.Options{}), map[*v1.Node]string{
+					fake.Node("by-id", fake.ProviderID("i-1")): want,
+					fake.Node("by-name"):                       want,
+				})
+			}
+		})
+	}
 }
