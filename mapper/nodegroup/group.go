@@ -27,7 +27,8 @@ type Group struct {
 	// Role is free text, which any number of groups may share. The servers of the role
 	// "bastion", in any letter case, need no Node.
 	Role string
-	// Min and Max bound the sizes that may be wanted. At Max 0 the group is not scalable.
+	// Min and Max bound the sizes that may be wanted. At Max 0 the group is not scalable,
+	// and has no upper bound unless its Target is 0 too.
 	Min, Max int
 	// Target is how many members the group should have now.
 	Target int
@@ -39,6 +40,8 @@ type Group struct {
 	Servers []providerid.ID
 	// Err says what is wrong with a group that was discovered. It fails validation.
 	Err error
+	// Detached are those of Servers that are on their way out, as if they had the [Layout.DetachedTag].
+	Detached []providerid.ID
 }
 
 // Scalable reports whether an autoscaler may change the group's size.

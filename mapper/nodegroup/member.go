@@ -16,7 +16,7 @@ type Member struct {
 	State mapper.State
 	// Group is the name of the server's group, declared or not, or "" for none.
 	Group string
-	// Detached says that the server has the [Layout.DetachedTag].
+	// Detached says that the server has the [Layout.DetachedTag], or is in [Group.Detached].
 	Detached bool
 	// UpToDate and OutOfDate compare the server's revision with its group's. If either has
 	// none, both are false.
@@ -27,10 +27,14 @@ type Member struct {
 func Members[S any](l Layout, servers []mapper.Server[S]) []Member {
 	listed := map[string]string{}    // group names, by the ID key of a server that the group lists
 	revisions := map[string]string{} // by group name
+	detached := map[string]bool{}    // by ID key
 	for _, g := range l.Groups {
 		revisions[g.Name] = g.Revision
 		for _, id := range g.Servers {
 			listed[id.Key()] = g.Name
+		}
+		for _, id := range g.Detached {
+			detached[id.Key()] = true
 		}
 	}
 
@@ -40,7 +44,8 @@ func Members[S any](l Layout, servers []mapper.Server[S]) []Member {
 		if m.Group == "" {
 			m.Group, _ = tag(server.Tags, l.Tag)
 		}
-		_, m.Detached = tag(server.Tags, l.DetachedTag)
+		_, tagged := tag(server.Tags, l.DetachedTag)
+		m.Detached = tagged || detached[server.ID.Key()]
 		if revision, _ := tag(server.Tags, l.RevisionTag); revision != "" && revisions[m.Group] != "" {
 			m.UpToDate = revision == revisions[m.Group]
 			m.OutOfDate = !m.UpToDate

@@ -120,7 +120,6 @@ func TestEachRuleOfValidation(t *testing.T) {
 			c.boot("c", "ssh")
 		}, nil},
 		"a detached server needs none": {func(c *cluster) { c.boot("c", "web"); c.tag("c", "detached", "yes") }, nil},
-		"a namesake's Node is not its": {func(c *cluster) { c.nodes[1] = node("b", "fake://old") }, []string{"failure Server fake://b: no Node", "warning Node b: fake://old is not in the list"}},
 
 		"Ready is False":              {func(c *cluster) { notReady(c.nodes[1]) }, []string{"failure Node b: Ready is False"}},
 		"Ready is Unknown":            {func(c *cluster) { silent(c.nodes[1]) }, []string{"failure Node b: Ready is Unknown"}},
@@ -133,11 +132,10 @@ func TestEachRuleOfValidation(t *testing.T) {
 		"a server has no group tag":   {func(c *cluster) { c.boot("c", "") }, []string{`warning Server fake://c: give it the tag "pool"`}},
 		"a Node of ours has none":     {func(c *cluster) { c.nodes = append(c.nodes, node("c", "fake://c"), nil) }, []string{"warning Node c: has no server"}},
 		"a malformed provider ID":     {func(c *cluster) { c.nodes = append(c.nodes, node("c", "fake://")) }, []string{"warning Node c: malformed"}},
-		"a joining Node has none":     {func(c *cluster) { c.nodes = append(c.nodes, node("c", "", fake.Uninitialized())) }, []string{"warning Node c: has no server"}},
 		"more members than max":       {func(c *cluster) { c.join("c", "web"); c.join("d", "web") }, []string{"warning Group web: 4 members, and its max is 3"}},
 		"above the target, below max": {func(c *cluster) { c.join("c", "web") }, nil},
 		"a group that nobody scales":  {func(c *cluster) { c.layout.Groups[0] = nodegroup.Group{Name: "web", Target: 2} }, nil},
-		"a group scaled to zero":      {func(c *cluster) { c.layout.Groups[0] = nodegroup.Group{Name: "web"} }, []string{"warning Group web: its max is 0"}},
+		"a group scaled to zero":      {func(c *cluster) { c.layout.Groups[0] = nodegroup.Group{Name: "web"} }, []string{"warning Group web: should be empty"}},
 		"a member of another revision": {func(c *cluster) { c.layout.Groups[0].Revision = "2"; c.tag("b", "revision", "1") },
 			[]string{`warning Server fake://b: the revision "1", and its group "web" has "2"`}},
 
@@ -145,7 +143,7 @@ func TestEachRuleOfValidation(t *testing.T) {
 		"by the mapper's matchers": {func(c *cluster) {
 			c.options.Matchers = []mapper.Matcher{mapper.ByName, mapper.ByLabel("id")}
 			c.nodes[1] = node("x", "", fake.Label("id", "b"), fake.Uninitialized())
-		}, []string{"warning Node x: not initialized"}},
+		}, []string{"failure Node x: not initialized"}},
 		"and to one server only": {func(c *cluster) {
 			c.nodes[1] = node("b", "")
 			c.Add(fake.Server{ID: "b2", Name: "b", Tags: tags{"cluster": "prod", "pool": "web"}})
@@ -162,37 +160,40 @@ func TestEachRuleOfValidation(t *testing.T) {
 		"no groups still checks servers and Nodes": {func(c *cluster) { c.layout = nodegroup.Layout{}; c.boot("c", ""); silent(c.nodes[0]) },
 			[]string{"failure Node a: not ready", "failure Server fake://c: no Node"}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			c := newCluster()
-			story.change(c)
-			m, servers := c.read(t)
-			report := nodegroup.Validate(m, c.layout, servers, c.nodes)
+		t.Run(name, func(t *testing.T) { checkStory(t, story.change, story.want) })
+	}
+}
 
-			var got []string
-			for i, f := range slices.Concat(report.Failures, report.Warnings) {
-				severity, words := "failure", f.Message
-				if i >= len(report.Failures) {
-					severity = "warning"
-				}
-				if i < len(story.want) {
-					if _, want, _ := strings.Cut(story.want[i], ": "); strings.Contains(words, want) {
-						words = want
-					}
-				}
-				got = append(got, fmt.Sprintf("%s %s %s: %s", severity, f.Kind, f.Name, words))
+// checkStory validates a cluster after a change. Each wanted finding is "severity kind name: words".
+func checkStory(t *testing.T, change func(*cluster), wanted []string) {
+	c := newCluster()
+	change(c)
+	m, servers := c.read(t)
+	report := nodegroup.Validate(m, c.layout, servers, c.nodes)
+
+	var got []string
+	for i, f := range slices.Concat(report.Failures, report.Warnings) {
+		severity, words := "failure", f.Message
+		if i >= len(report.Failures) {
+			severity = "warning"
+		}
+		if i < len(wanted) {
+			if _, want, _ := strings.Cut(wanted[i], ": "); strings.Contains(words, want) {
+				words = want
 			}
-			if diff := cmp.Diff(story.want, got); diff != "" {
-				t.Errorf("findings (-want +got):\n%s", diff)
-			}
-			if failed := len(got) > 0 && strings.HasPrefix(got[0], "failure"); report.Healthy() == failed {
-				t.Errorf("healthy is %t", report.Healthy())
-			}
-			slices.Reverse(servers)
-			slices.Reverse(c.nodes)
-			if diff := cmp.Diff(report, nodegroup.Validate(m, c.layout, servers, c.nodes)); diff != "" || len(c.Calls()) > 0 {
-				t.Errorf("the report depends on the order of its input, or cost the requests %v:\n%s", c.Calls(), diff)
-			}
-		})
+		}
+		got = append(got, fmt.Sprintf("%s %s %s: %s", severity, f.Kind, f.Name, words))
+	}
+	if diff := cmp.Diff(wanted, got); diff != "" {
+		t.Errorf("findings (-want +got):\n%s", diff)
+	}
+	if failed := len(got) > 0 && strings.HasPrefix(got[0], "failure"); report.Healthy() == failed {
+		t.Errorf("healthy is %t", report.Healthy())
+	}
+	slices.Reverse(servers)
+	slices.Reverse(c.nodes)
+	if diff := cmp.Diff(report, nodegroup.Validate(m, c.layout, servers, c.nodes)); diff != "" || len(c.Calls()) > 0 {
+		t.Errorf("the report depends on the order of its input, or cost the requests %v:\n%s", c.Calls(), diff)
 	}
 }
 

@@ -25,7 +25,7 @@ type GroupStatus struct {
 	Min    int    `json:"min"`
 	Max    *int   `json:"max"` // nil for [NoMax]
 	Target int    `json:"target"`
-	// Members leaves out detached, terminating and terminated servers.
+	// Members leaves out detached, terminating and terminated servers, and stopped ones without a Node.
 	Members int `json:"members"`
 	// Ready counts the members that have a ready Node.
 	Ready int `json:"ready"`

@@ -30,8 +30,9 @@ type Spec struct {
 // ParseSpec reads "clusterapi:key=value,..." or "tag:key=value,key,...".
 //
 // For Cluster API, the keys namespace and clusterName are reserved, and any other is a label
-// of the group's object, not of its Nodes. For tags, a bare key means present. In both,
-// "key=" means present and empty, and a spec without items selects everything.
+// of the group's object, not of its Nodes. For tags, a bare key means present, and keys and
+// values may have colons. In both, "key=" means present and empty, and a spec without items
+// selects everything.
 func ParseSpec(text string) (Spec, error) {
 	s, err := parseSpec(text)
 	if err != nil {
@@ -48,7 +49,7 @@ func parseSpec(text string) (Spec, error) {
 		return s, errors.New(`it has no colon; write "clusterapi:key=value,..." or "tag:key=value,..."`)
 	case s.Source != FromClusterAPI && s.Source != FromTags:
 		return s, fmt.Errorf(`the prefix %.40q is unknown; use "clusterapi:" or "tag:"`, prefix)
-	case strings.Contains(items, ":"):
+	case s.Source == FromClusterAPI && strings.Contains(items, ":"):
 		return s, errors.New("it has a second colon; write each item as key=value, and each spec on its own")
 	}
 
@@ -76,6 +77,8 @@ func (s *Spec) add(item string) error {
 	switch {
 	case item == "":
 		return nil
+	case strings.HasPrefix(item, string(FromTags)+":") || strings.HasPrefix(item, string(FromClusterAPI)+":"):
+		return fmt.Errorf("the item %.80q starts another spec; write each spec on its own", item)
 	case key == "" || strings.Contains(value, "=") || (!hasValue && s.Source == FromClusterAPI):
 		return fmt.Errorf(`the item %.80q needs a key and exactly one "="; `+
 			`write key=value, with commas between items`, item)

@@ -23,6 +23,9 @@ func TestSpecsSelect(t *testing.T) {
 		{text: " clusterapi: a = 1 , a=1", yes: []tags{{"a": "1"}}, no: []tags{nil}},
 		{text: "tag:", yes: []tags{nil}},
 		{text: "tag:Cost Center=R&D,spot", yes: []tags{{"Cost Center": "R&D", "spot": ""}, {"Cost Center": "R&D", "spot": "x"}}, no: []tags{{"Cost Center": "R&D"}, {"spot": ""}}},
+		{text: "tag:eks:cluster-name=prod", yes: []tags{{"eks:cluster-name": "prod"}}, no: []tags{{"eks": "prod"}}},
+		{text: "tag:owner=arn:aws:iam::1:root", yes: []tags{{"owner": "arn:aws:iam::1:root"}}, no: []tags{nil}},
+		{text: "tag:k8s:worker", yes: []tags{{"k8s:worker": ""}}, no: []tags{{"k8s": ""}}},
 		{text: "tag:namespace=a", yes: []tags{{"namespace": "a"}}, no: []tags{nil}},
 	} {
 		t.Run(c.text, func(t *testing.T) {
@@ -48,7 +51,8 @@ var badSpecs = map[string]string{
 	"":                                   "no colon",
 	"clusterapi":                         "no colon",
 	"clusterapi:a=1:b=2":                 "second colon",
-	"tag:KubernetesCluster:prod":         "second colon",
+	"tag:a=1,tag:b=2":                    "each spec on its own",
+	"tag:a=1, clusterapi:":               "each spec on its own",
 	"asg:tag=a":                          `prefix "asg" is unknown`,
 	"clusterapi:a":                       `exactly one "="`,
 	"clusterapi:a==1":                    `exactly one "="`,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	nodeutil "k8s.io/component-helpers/node/util"
@@ -23,6 +24,7 @@ func Validate[S any](m *mapper.Mapper[S], l Layout, servers []mapper.Server[S], 
 func newValidator(l Layout) *validator {
 	v := &validator{
 		layout:  l,
+		named:   map[string]*v1.Node{},
 		groups:  map[string]*groupCount{},
 		servers: map[string]*serverNodes{},
 		Report: Report{
@@ -58,6 +60,7 @@ func (v *validator) finish() Report {
 type validator struct {
 	Report
 	layout  Layout
+	named   map[string]*v1.Node     // the Nodes that have a provider ID, by name
 	groups  map[string]*groupCount  // by name
 	servers map[string]*serverNodes // by serverKey
 }
@@ -89,6 +92,9 @@ func (v *validator) checkNode(node *v1.Node, server *serverNodes, err error, exc
 			status.Role = group.Role
 		}
 	}
+	if node.Spec.ProviderID != "" {
+		v.named[name] = node
+	}
 	v.Nodes = append(v.Nodes, status)
 
 	unclaimed := errors.Is(err, mapper.ErrNotFound) && node.Spec.ProviderID == "" && !mapper.Uninitialized(node)
@@ -100,21 +106,38 @@ func (v *validator) checkNode(node *v1.Node, server *serverNodes, err error, exc
 		return
 	}
 
+	if err == nil && server.leaving() != "" {
+		v.checkLeavingNode(node, server, problem)
+		return
+	}
+
 	if problem != "" {
 		v.fail(KindNode, name, fmt.Sprintf("node %q is not ready: %s", name, problem))
 	}
+	if mapper.Uninitialized(node) {
+		v.fail(KindNode, name, fmt.Sprintf("node %q is not initialized, so most pods cannot run on it; "+
+			"check that the CCM runs, and the Node's events", name))
+	}
+
 	switch {
 	case errors.Is(err, mapper.ErrNotFound):
 		v.warn(KindNode, name, fmt.Sprintf(
 			"node %q has no server: %v; check that the server exists and has the cluster's tags", name, err))
 	case err != nil:
 		v.warn(KindNode, name, fmt.Sprintf("node %q has no server: %v", name, err))
+	}
+}
+
+// checkLeavingNode only warns. The server no longer counts, so its group fails if it is missed.
+func (v *validator) checkLeavingNode(node *v1.Node, server *serverNodes, problem string) {
+	switch {
 	case server.State == mapper.StateTerminated:
-		v.warn(KindNode, name, fmt.Sprintf(
-			"node %q has no server: %s is terminated; wait for the CCM to delete the Node", name, server.ID))
-	case mapper.Uninitialized(node):
-		v.warn(KindNode, name, fmt.Sprintf("node %q is not initialized, so most pods cannot run on it; "+
-			"check that the CCM runs, and the Node's events", name))
+		v.warn(KindNode, node.Name, fmt.Sprintf(
+			"node %q has no server: %s is terminated; wait for the CCM to delete the Node", node.Name, server.ID))
+	case problem != "" || mapper.Uninitialized(node):
+		v.warn(KindNode, node.Name, fmt.Sprintf(
+			"node %q cannot run pods, and its server %s is %s; wait for both to be removed",
+			node.Name, server.ID, server.leaving()))
 	}
 }
 
@@ -135,6 +158,38 @@ func unready(node *v1.Node) string {
 }
 
 func (s *serverNodes) describe() string { return fmt.Sprintf("server %q (%s)", s.Name, s.ID) }
+
+// leaving says how the server is on its way out. It returns "" for one that stays.
+func (s *serverNodes) leaving() string {
+	switch {
+	case s.State.Ending():
+		return s.State.String()
+	case s.Detached:
+		return "detached"
+	default:
+		return ""
+	}
+}
+
+func (s *serverNodes) isOff() bool {
+	return s.State == mapper.StateStopped || s.State == mapper.StateStopping
+}
+
+// adviceWithoutNode says what to do about a server that has no Node.
+func (v *validator) adviceWithoutNode(server *serverNodes) string {
+	for _, name := range append([]string{server.Name}, server.Aliases...) {
+		if node := v.named[strings.ToLower(strings.TrimSuffix(name, "."))]; node != nil {
+			return fmt.Sprintf("the Node %q is another machine's, with the provider ID %q; if its kubelet runs on "+
+				"this server, correct any --provider-id, delete the Node and restart the kubelet",
+				node.Name, node.Spec.ProviderID)
+		}
+	}
+
+	if server.isOff() {
+		return "start it"
+	}
+	return "check its kubelet"
+}
 
 func (v *validator) checkServer(server *serverNodes) {
 	if len(server.nodes) > 1 {
@@ -168,15 +223,23 @@ func (v *validator) checkServer(server *serverNodes) {
 
 // checkMember counts a server in its group, and checks that it has joined.
 func (v *validator) checkMember(server *serverNodes, group *groupCount) {
+	missesNode := len(server.nodes) == 0 && group.needsNodes()
+	if missesNode && server.isOff() {
+		v.warn(KindServer, server.ID.String(), fmt.Sprintf(
+			"%s of group %q is %s and has no Node, so it does not count; unless it is a spare, start it",
+			server.describe(), server.Group, server.State))
+		return
+	}
+
 	group.members++
 	if server.ready {
 		group.ready++
 	}
 
-	if len(server.nodes) == 0 && group.needsNodes() {
+	if missesNode {
 		v.fail(KindServer, server.ID.String(), fmt.Sprintf(
-			"%s of group %q has no Node, and its state is %s; check its kubelet",
-			server.describe(), server.Group, server.State))
+			"%s of group %q has no Node, and its state is %s; %s",
+			server.describe(), server.Group, server.State, v.adviceWithoutNode(server)))
 	}
 }
 
@@ -195,8 +258,9 @@ func (v *validator) checkUngrouped(server *serverNodes) {
 	}
 
 	if len(v.groups) == 0 && len(server.nodes) == 0 {
-		v.fail(KindServer, id, fmt.Sprintf("%s has no Node, and its state is %s; check its kubelet, "+
-			"or set the option clusterTags if it is not the cluster's", server.describe(), server.State))
+		v.fail(KindServer, id, fmt.Sprintf(
+			"%s has no Node, and its state is %s; %s, or set the option clusterTags if it is not the cluster's",
+			server.describe(), server.State, v.adviceWithoutNode(server)))
 	}
 }
 
@@ -216,8 +280,12 @@ func (v *validator) checkGroup(g *groupCount) {
 			g.Name, members(g.members), g.Target))
 	}
 
-	// Max 0 also stands for a group that nobody scales, and then the target is its size.
-	if g.members > g.Max && (g.Max > 0 || g.members > g.Target) {
+	// Max 0 also stands for a group that nobody scales. A rollout may take that past its target.
+	switch {
+	case g.Max == 0 && g.Target == 0 && g.members > 0:
+		v.warn(KindGroup, g.Name, fmt.Sprintf(
+			"group %q has %s, and should be empty; remove the servers, or raise its size", g.Name, members(g.members)))
+	case g.Max > 0 && g.members > g.Max:
 		v.warn(KindGroup, g.Name, fmt.Sprintf(
 			"group %q has %s, and its max is %d; remove servers, or raise max", g.Name, members(g.members), g.Max))
 	}

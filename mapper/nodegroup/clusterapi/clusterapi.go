@@ -17,16 +17,22 @@ import (
 	"github.com/instancekit/instancekit/providerid"
 )
 
+// These are the names of labels and annotations. Their prefix is the API group.
 const (
-	clusterLabel     = apiGroup + "/cluster-name"
-	pausedAnnotation = apiGroup + "/paused"
-	minAnnotation    = apiGroup + "/cluster-api-autoscaler-node-group-min-size"
-	maxAnnotation    = apiGroup + "/cluster-api-autoscaler-node-group-max-size"
+	controlPlaneLabel = "control-plane"
+	clusterLabel      = "cluster-name"
+	pausedAnnotation  = "paused"
+	minAnnotation     = "cluster-api-autoscaler-node-group-min-size"
+	maxAnnotation     = "cluster-api-autoscaler-node-group-max-size"
 )
 
 // Discover returns the groups that one of the "clusterapi:" specs selects, or all if no spec
-// is given, sorted by name. They are the MachineDeployments, the MachinePools, and the
-// MachineSets that no MachineDeployment owns, each named Kind/namespace/name.
+// is given, sorted by name. They are the MachineDeployments, the MachinePools, the
+// MachineSets that no MachineDeployment owns, and the control planes, each named
+// Kind/namespace/name. The server of a Machine that is being deleted is detached.
+//
+// As for cluster-autoscaler, the environment variable CAPI_GROUP replaces cluster.x-k8s.io, also
+// in labels and annotations, and CAPI_VERSION fixes the version.
 //
 // A group with bad bounds has its Err set, and does not affect the rest. A member whose
 // provider ID is not one of ids is left out. If every spec names a namespace, client needs
@@ -45,27 +51,34 @@ func Discover(
 		return s.Source != nodegroup.FromClusterAPI
 	})
 
-	objects, err := listAll(ctx, client, specs)
+	served, err := apiFromEnvironment()
+	if err != nil {
+		return nil, err
+	}
+	objects, err := served.listAll(ctx, client, specs)
 	if err != nil {
 		return nil, err
 	}
 
-	providerIDs := members(objects)
-	var groups []nodegroup.Group
+	groups := controlPlanes(objects, specs)
 	for _, o := range objects {
 		isGroup := o.kind == deployment || o.kind == pool || (o.kind == set && o.owner(deployment) == "")
 		if isGroup && slices.ContainsFunc(specs, o.selectedBy) {
-			g := o.group()
-			g.Servers = parseAll(ids, providerIDs[g.Name])
-			groups = append(groups, g)
+			groups = append(groups, o.group())
 		}
+	}
+
+	all, deleting := members(objects)
+	for i, g := range groups {
+		groups[i].Servers = parseAll(ids, all[g.Name])
+		groups[i].Detached = parseAll(ids, deleting[g.Name])
 	}
 	slices.SortFunc(groups, func(a, b nodegroup.Group) int { return cmp.Compare(a.Name, b.Name) })
 	return groups, nil
 }
 
-// members returns provider IDs by the name of their group.
-func members(objects []object) map[string][]string {
+// members returns provider IDs by the name of their group: all, and those of Machines that are being deleted.
+func members(objects []object) (all, deleting map[string][]string) {
 	deploymentOf := map[string]string{}
 	for _, o := range objects {
 		if o.kind == set {
@@ -73,18 +86,22 @@ func members(objects []object) map[string][]string {
 		}
 	}
 
-	providerIDs := map[string][]string{}
+	all = map[string][]string{}
+	deleting = map[string][]string{}
 	for _, o := range objects {
 		switch o.kind {
 		case pool:
 			list, _, _ := unstructured.NestedStringSlice(o.Object, "spec", "providerIDList")
-			providerIDs[o.name()] = append(providerIDs[o.name()], list...)
+			all[o.name()] = append(all[o.name()], list...)
 		case machine:
-			group := cmp.Or(deploymentOf[o.owner(set)], o.owner(set), o.owner(pool))
-			providerIDs[group] = append(providerIDs[group], o.spec("providerID"))
+			group := cmp.Or(deploymentOf[o.owner(set)], o.owner(set), o.owner(pool), o.controlPlane())
+			all[group] = append(all[group], o.spec("providerID"))
+			if o.isBeingDeleted() {
+				deleting[group] = append(deleting[group], o.spec("providerID"))
+			}
 		}
 	}
-	return providerIDs
+	return all, deleting
 }
 
 // parseAll returns each server once, however it is spelt.
@@ -99,21 +116,22 @@ func parseAll(ids *providerid.Codec, providerIDs []string) (servers []providerid
 }
 
 func (o object) selectedBy(s nodegroup.Spec) bool {
-	cluster := cmp.Or(o.spec("clusterName"), o.GetLabels()[clusterLabel])
 	return (s.Namespace == "" || s.Namespace == o.GetNamespace()) &&
-		(s.ClusterName == "" || s.ClusterName == cluster) &&
+		(s.ClusterName == "" || s.ClusterName == o.cluster()) &&
 		s.Matches(o.GetLabels())
 }
 
 func (o object) group() nodegroup.Group {
 	g := nodegroup.Group{Name: o.name()}
-	_, g.Paused = o.GetAnnotations()[pausedAnnotation]
+	_, g.Paused = o.GetAnnotations()[o.key(pausedAnnotation)]
 	g.Min, g.Max, g.Err = o.bounds()
 
 	replicas, given, err := unstructured.NestedInt64(o.Object, "spec", "replicas")
 	switch {
 	case err != nil || replicas < 0:
 		g.Err = cmp.Or(g.Err, errors.New("spec.replicas is not a whole number, 0 or more; correct it"))
+	case o.isBeingDeleted():
+		g.Target = 0
 	case given:
 		g.Target = int(replicas)
 	default:
@@ -132,17 +150,17 @@ func (o object) bounds() (least, most int, err error) {
 		return n, nil
 	}
 
-	least, err = bound(minAnnotation)
+	least, err = bound(o.key(minAnnotation))
 	if err != nil {
 		return 0, 0, err
 	}
-	most, err = bound(maxAnnotation)
+	most, err = bound(o.key(maxAnnotation))
 	if err != nil {
 		return 0, 0, err
 	}
 	if most < least {
 		return 0, 0, fmt.Errorf("its max, %d, is below its min, %d; raise the annotation %s",
-			most, least, maxAnnotation)
+			most, least, o.key(maxAnnotation))
 	}
 	return least, most, nil
 }

@@ -36,10 +36,14 @@ func Example() {
 // serving returns a client of a cluster that has Cluster API at one version, and an object
 // for each line.
 func serving(version, lines string) *dynamicfake.FakeDynamicClient {
+	return servingGroup("cluster.x-k8s.io", version, lines)
+}
+
+func servingGroup(group, version, lines string) *dynamicfake.FakeDynamicClient {
 	kinds := map[schema.GroupVersionResource]string{}
 	for _, kind := range []string{"MachineDeployment", "MachineSet", "MachinePool", "Machine"} {
-		for _, v := range []string{"v1beta1", "v1beta2"} {
-			kinds[schema.GroupVersionResource{Group: "cluster.x-k8s.io", Version: v, Resource: strings.ToLower(kind) + "s"}] = kind + "List"
+		for _, v := range []string{"v1beta1", "v1beta2", version} {
+			kinds[schema.GroupVersionResource{Group: group, Version: v, Resource: strings.ToLower(kind) + "s"}] = kind + "List"
 		}
 	}
 	var objects []runtime.Object
@@ -48,7 +52,7 @@ func serving(version, lines string) *dynamicfake.FakeDynamicClient {
 		if err := yaml.Unmarshal([]byte(line), &object.Object); err != nil {
 			panic(err)
 		}
-		object.SetAPIVersion("cluster.x-k8s.io/" + version)
+		object.SetAPIVersion(group + "/" + version)
 		objects = append(objects, object)
 	}
 	client := dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), kinds, objects...)

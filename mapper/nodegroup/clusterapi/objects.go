@@ -1,6 +1,7 @@
 package clusterapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,6 @@ import (
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 )
 
-const apiGroup = "cluster.x-k8s.io"
-
 // The kinds of Cluster API's objects that are read.
 const (
 	deployment = "MachineDeployment"
@@ -30,7 +29,8 @@ const (
 
 type object struct {
 	*unstructured.Unstructured
-	kind string
+	kind     string
+	apiGroup string
 }
 
 func (o object) name() string { return o.kind + "/" + o.GetNamespace() + "/" + o.GetName() }
@@ -38,12 +38,21 @@ func (o object) name() string { return o.kind + "/" + o.GetNamespace() + "/" + o
 // owner returns the name of the object's owner of this kind, or "".
 func (o object) owner(kind string) string {
 	for _, owner := range o.GetOwnerReferences() {
-		if owner.Kind == kind && strings.HasPrefix(owner.APIVersion, apiGroup+"/") {
+		if owner.Kind == kind && strings.HasPrefix(owner.APIVersion, o.apiGroup+"/") {
 			return kind + "/" + o.GetNamespace() + "/" + owner.Name
 		}
 	}
 	return ""
 }
+
+// key returns the whole key of one of Cluster API's labels or annotations.
+func (o object) key(name string) string { return o.apiGroup + "/" + name }
+
+func (o object) cluster() string {
+	return cmp.Or(o.spec("clusterName"), o.GetLabels()[o.key(clusterLabel)])
+}
+
+func (o object) isBeingDeleted() bool { return o.GetDeletionTimestamp() != nil }
 
 // spec returns a text field, or "".
 func (o object) spec(field string) string {
@@ -52,7 +61,7 @@ func (o object) spec(field string) string {
 }
 
 // listAll reads every kind in every namespace that a spec can select.
-func listAll(ctx context.Context, client dynamic.Interface, specs []nodegroup.Spec) (all []object, _ error) {
+func (a api) listAll(ctx context.Context, client dynamic.Interface, specs []nodegroup.Spec) (all []object, _ error) {
 	var namespaces []string
 	for _, spec := range specs {
 		namespaces = append(namespaces, spec.Namespace)
@@ -64,7 +73,7 @@ func listAll(ctx context.Context, client dynamic.Interface, specs []nodegroup.Sp
 
 	for _, namespace := range slices.Compact(namespaces) {
 		for _, kind := range []string{deployment, set, pool, machine} {
-			objects, err := list(ctx, client, namespace, kind)
+			objects, err := a.list(ctx, client, namespace, kind)
 			if kind == pool && errors.Is(err, errNotInstalled) {
 				continue // MachinePools are an optional feature.
 			}
@@ -77,13 +86,12 @@ func listAll(ctx context.Context, client dynamic.Interface, specs []nodegroup.Sp
 	return all, nil
 }
 
-var errNotInstalled = errors.New("the cluster does not serve them at " + apiGroup +
-	"/v1beta2 or v1beta1; use the cluster that runs Cluster API")
+var errNotInstalled = errors.New("the cluster does not serve them")
 
-func list(ctx context.Context, client dynamic.Interface, namespace, kind string) ([]object, error) {
-	for _, version := range []string{"v1beta2", "v1beta1"} {
+func (a api) list(ctx context.Context, client dynamic.Interface, namespace, kind string) ([]object, error) {
+	for _, version := range a.versions {
 		resource := schema.GroupVersionResource{
-			Group:    apiGroup,
+			Group:    a.group,
 			Version:  version,
 			Resource: strings.ToLower(kind) + "s",
 		}
@@ -94,7 +102,7 @@ func list(ctx context.Context, client dynamic.Interface, namespace, kind string)
 		var objects []object
 		err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 			if u, ok := item.(*unstructured.Unstructured); ok {
-				objects = append(objects, object{u, kind})
+				objects = append(objects, object{Unstructured: u, kind: kind, apiGroup: a.group})
 			}
 			return nil
 		})
@@ -105,5 +113,6 @@ func list(ctx context.Context, client dynamic.Interface, namespace, kind string)
 			return nil, fmt.Errorf("%w; check the cluster, and the right to list them", err)
 		}
 	}
-	return nil, errNotInstalled
+	return nil, fmt.Errorf("%w at %s; use the cluster that runs Cluster API, or set CAPI_GROUP and CAPI_VERSION",
+		errNotInstalled, a)
 }
