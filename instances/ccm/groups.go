@@ -152,6 +152,7 @@ func mergeGroups(groups, more []nodegroup.Group) []nodegroup.Group {
 	for _, g := range more {
 		if i, ok := index[g.Name]; ok {
 			groups[i].Servers = append(groups[i].Servers, g.Servers...)
+			groups[i].Detached = append(groups[i].Detached, g.Detached...)
 		} else {
 			groups = append(groups, g)
 		}

@@ -99,14 +99,20 @@ func checkParts(parts []Part) error {
 func (p Part) ownServers(groups []Group) []Group {
 	groups = slices.Clone(groups)
 	for i, g := range groups {
-		groups[i].Servers = nil
-		for _, listed := range g.Servers {
-			if id, err := p.ids.Parse(listed.String()); err == nil {
-				groups[i].Servers = append(groups[i].Servers, id)
-			}
-		}
+		groups[i].Servers = p.ownIDs(g.Servers)
+		groups[i].Detached = p.ownIDs(g.Detached)
 	}
 	return groups
+}
+
+func (p Part) ownIDs(all []providerid.ID) []providerid.ID {
+	var own []providerid.ID
+	for _, listed := range all {
+		if id, err := p.ids.Parse(listed.String()); err == nil {
+			own = append(own, id)
+		}
+	}
+	return own
 }
 
 // matchAll returns, for each node, the answer of the part that decides.

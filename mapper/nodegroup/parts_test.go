@@ -46,6 +46,20 @@ func TestGroupsListServersOfPartsThatShareAScheme(t *testing.T) {
 	}
 }
 
+func TestADetachedServerLeavesItsTwinInAnotherPartAlone(t *testing.T) {
+	cloud, vm := partWithServer(t, "cloud", "x://{id:int}")
+	metal, machine := partWithServer(t, "metal", "x://bm-{id:int}")
+	layout := nodegroup.Layout{Groups: []nodegroup.Group{
+		{Name: "all", Target: 1, Servers: []providerid.ID{vm, machine}, Detached: []providerid.ID{machine}},
+	}}
+	nodes := []*v1.Node{fake.Node("a", fake.ProviderID("x://1"), fake.Ready(v1.ConditionTrue))}
+
+	report := nodegroup.ValidateParts(layout, []nodegroup.Part{cloud, metal}, nodes)
+	if report.Groups[0].Members != 1 || !report.Healthy() {
+		t.Errorf("got %+v, want a healthy group of one", report)
+	}
+}
+
 func TestPartsThatCannotBeToldApart(t *testing.T) {
 	cloud, _ := partWithServer(t, "cloud", "x://{id}")
 	twin, _ := partWithServer(t, "twin", "x://{id}")
