@@ -7,6 +7,8 @@ COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -o /ccm ./examples/ccm
 
 FROM scratch
+# A backend needs these to reach its cloud over HTTPS.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /ccm /ccm
 USER 65532:65532
 ENTRYPOINT ["/ccm"]
