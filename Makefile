@@ -19,6 +19,8 @@ check:
 
 lint:
 	bin=$$(.ci/tool golangci-lint) && for dir in $(modules); do (cd $$dir && $$bin/golangci-lint run) || exit; done
+	bin=$$(.ci/tool actionlint) && $$bin/actionlint
+	bin=$$(.ci/tool promtool) && $$bin/promtool test rules examples/ccm/deploy/alerts_test.yaml
 
 compat:
 	.ci/compat $(VERSIONS)
