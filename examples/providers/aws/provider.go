@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -24,41 +25,84 @@ type Config struct {
 	// NameTag also matches a node to an instance by its Name tag.
 	NameTag  bool   `json:"nameTag"`
 	Endpoint string `json:"endpoint"`
+
+	file *cloudConfig // nil unless the file is in the format of cloud-provider-aws
 }
 
 // Provider is the CCM.
 var Provider = ccm.Provider[Config, *types.Instance]{
-	Name: "aws",
-	New: func(ctx context.Context, s ccm.Setup[Config]) (*instances.Instances[*types.Instance], error) {
-		sdk, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(s.Config.Region))
+	Name:         "aws",
+	New:          newAdapter,
+	DecodeConfig: decodeConfig,
+}
+
+func newAdapter(ctx context.Context, s ccm.Setup[Config]) (*instances.Instances[*types.Instance], error) {
+	file := *cmp.Or(s.Config.file, &cloudConfig{})
+	// As in cloud-provider-aws, AWS_REGION does not override an INI file's region.
+	s.Config.Region = cmp.Or(file.region(), s.Config.Region)
+
+	sdk, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(s.Config.Region))
+	if err != nil {
+		return nil, fmt.Errorf("%w; check the AWS environment variables and shared config", err)
+	}
+	if file.Global.RoleARN != "" {
+		sdk.Credentials, err = assumeRole(sdk, file)
 		if err != nil {
-			return nil, fmt.Errorf("%w; check the AWS environment variables and shared config", err)
+			return nil, err
 		}
-		b, o := newBackend(sdk, s.Config, s.Options)
-		return instances.New(b, ids, o)
-	},
+	}
+
+	override, err := file.override("ec2", s.Config.Region)
+	if err != nil {
+		return nil, err
+	}
+	if len(s.Options.Addresses.Families) == 0 {
+		s.Options.Addresses.Families, err = file.families()
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	b, o := newBackend(sdk, s.Config, s.Options, override.applyToEC2)
+	return instances.New(b, ids, o)
+}
+
+func (s serviceOverride) applyToEC2(o *ec2.Options) {
+	if s.URL != "" {
+		o.BaseEndpoint = &s.URL
+	}
+	if s.SigningRegion != "" {
+		ec2.WithSigV4SigningRegion(s.SigningRegion)(o)
+	}
+	if s.SigningName != "" {
+		ec2.WithSigV4SigningName(s.SigningName)(o)
+	}
 }
 
 // newBackend also fills in the options that the config file left out, as cloud-provider-aws behaves.
-func newBackend(sdk aws.Config, c Config, o instances.Options) (backend, instances.Options) {
+func newBackend(
+	sdk aws.Config, c Config, o instances.Options, clientOptions ...func(*ec2.Options),
+) (backend, instances.Options) {
 	if o.Matchers == nil {
 		o.Matchers = []mapper.Matcher{mapper.ByNameAsID, mapper.ByName}
 	}
 	if o.ClusterTags == nil {
-		o.ClusterTags, o.AnyClusterTag = []string{"kubernetes.io/cluster/" + c.ClusterID, "KubernetesCluster=" + c.ClusterID}, true
+		o.ClusterTags = []string{"kubernetes.io/cluster/" + c.ClusterID, "KubernetesCluster=" + c.ClusterID}
+		o.AnyClusterTag = true
 	}
 	if len(o.Addresses.Families) == 0 {
 		o.Addresses.Families = []v1.IPFamily{v1.IPv4Protocol}
 	}
 	o.Exclude = isFargate
-	client := ec2.NewFromConfig(sdk, func(o *ec2.Options) {
+
+	clientOptions = append(clientOptions, func(o *ec2.Options) {
 		o.Retryer = aws.NopRetryer{} // retries would go on while we are throttled
 		if c.Endpoint != "" {
 			o.BaseEndpoint = &c.Endpoint
 		}
 	})
 	return backend{
-		client:   client,
+		client:   ec2.NewFromConfig(sdk, clientOptions...),
 		region:   c.Region,
 		nameTag:  c.NameTag,
 		families: o.Addresses.Families,

@@ -3,6 +3,7 @@ package digitalocean
 import (
 	"cmp"
 	"context"
+	"os"
 	"strings"
 
 	"github.com/digitalocean/godo"
@@ -38,7 +39,9 @@ var Provider = ccm.Provider[Config, godo.Droplet]{
 }
 
 func newBackend(c Config, token *restapi.Secret) (backend, error) {
-	endpoint := strings.TrimSuffix(cmp.Or(c.Endpoint, "https://api.digitalocean.com"), "/") + "/"
+	// DO_OVERRIDE_URL is the variable of DigitalOcean's own CCM. Our key comes first.
+	endpoint := cmp.Or(c.Endpoint, strings.TrimSpace(os.Getenv("DO_OVERRIDE_URL")), "https://api.digitalocean.com")
+	endpoint = strings.TrimSuffix(endpoint, "/") + "/"
 	api := restapi.Client{Endpoint: endpoint, Secret: token}
 	if err := api.Validate(); err != nil {
 		return backend{}, err

@@ -23,7 +23,8 @@ type Config struct {
 
 // Provider is the CCM.
 var Provider = ccm.Provider[Config, Device]{
-	Name: "equinixmetal",
+	Name:         "equinixmetal",
+	DecodeConfig: decodeConfig,
 	New: func(_ context.Context, s ccm.Setup[Config]) (*instances.Instances[Device], error) {
 		token, err := s.Secret(s.Config.Token, s.Config.TokenFile)
 		if err != nil {
