@@ -144,7 +144,8 @@ func TestCCMsStartFromEitherConfig(t *testing.T) {
 			[]string{"METAL_API_KEY=" + mock.Token}}, "c3.small.x86 da"},
 	} {
 		args, env := c.prepare(row.setup, row.node)
-		args = append(args, "--kubeconfig="+c.admin, "--leader-elect=false", "--secure-port=0", "--webhook-secure-port=0")
+		args = append(args, "--kubeconfig="+c.admin, "--leader-elect=false",
+			"--secure-port=0", "--webhook-secure-port=0")
 		ccm := c.start(filepath.Join(bin, clouds[row.provider].program), env, args...)
 
 		c.join(row.node, "")
@@ -224,7 +225,7 @@ func TestConfigsAsUsersWriteThem(t *testing.T) {
 		"a typo for DigitalOcean": {setup{"digitalocean", "tokn: x", nil}, `unknown key "tokn"`},
 		"a typo for Equinix":      {setup{"equinixmetal", "projectId: x", metal}, `unknown key "projectId"`},
 		"a typo in JSON":          {setup{"equinixmetal", `{"endpont": "x"}`, metal}, `unknown key "endpont"`},
-		"both formats at once":    {setup{"equinixmetal", `{"project": "x", "metro": "da"}`, metal}, `unknown key "metro"`},
+		"both formats":            {setup{"equinixmetal", `{"project": "x", "metro": "da"}`, metal}, `unknown key "metro"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := explainWorker(t, row.setup); !strings.Contains(got, row.want) {

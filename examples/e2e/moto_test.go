@@ -55,7 +55,8 @@ func (c *cluster) startMoto() moto {
 
 func (m moto) post(path string, form url.Values) []byte {
 	m.c.Helper()
-	request, err := http.NewRequestWithContext(m.c.Context(), http.MethodPost, m.url+path, strings.NewReader(form.Encode()))
+	encoded := strings.NewReader(form.Encode())
+	request, err := http.NewRequestWithContext(m.c.Context(), http.MethodPost, m.url+path, encoded)
 	m.c.must(err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	// moto reads the service and the region from this header, and checks no signature.

@@ -43,7 +43,8 @@ func servingGroup(group, version, lines string) *dynamicfake.FakeDynamicClient {
 	kinds := map[schema.GroupVersionResource]string{}
 	for _, kind := range []string{"MachineDeployment", "MachineSet", "MachinePool", "Machine"} {
 		for _, v := range []string{"v1beta1", "v1beta2", version} {
-			kinds[schema.GroupVersionResource{Group: group, Version: v, Resource: strings.ToLower(kind) + "s"}] = kind + "List"
+			resource := schema.GroupVersionResource{Group: group, Version: v, Resource: strings.ToLower(kind) + "s"}
+			kinds[resource] = kind + "List"
 		}
 	}
 	var objects []runtime.Object

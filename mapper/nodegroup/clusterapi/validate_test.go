@@ -164,7 +164,8 @@ func TestTheVariablesChooseTheAPI(t *testing.T) {
 	for _, g := range discover(t, client, "clusterapi:clusterName=prod") {
 		got = append(got, fmt.Sprint(g.Name, " ", g.Min, g.Max, g.Paused, g.Servers))
 	}
-	if diff := cmp.Diff([]string{"Cluster/a/prod 0 0 false []", "MachineSet/a/web 1 4 true [ex://z/1]"}, got); diff != "" {
+	want := []string{"Cluster/a/prod 0 0 false []", "MachineSet/a/web 1 4 true [ex://z/1]"}
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -15,7 +15,9 @@ func (balancer) GetLoadBalancerName(_ context.Context, _ string, service *v1.Ser
 	return service.Name
 }
 
-func (balancer) GetLoadBalancer(_ context.Context, _ string, service *v1.Service) (*v1.LoadBalancerStatus, bool, error) {
+func (balancer) GetLoadBalancer(
+	_ context.Context, _ string, service *v1.Service,
+) (*v1.LoadBalancerStatus, bool, error) {
 	return &service.Status.LoadBalancer, len(service.Status.LoadBalancer.Ingress) > 0, nil
 }
 
