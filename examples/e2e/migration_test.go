@@ -44,6 +44,16 @@ func (m migration) stop(ccm process, lease string) {
 	m.kubectl("", "delete", "-n", "kube-system", "lease", lease)
 }
 
+// compare runs the guide's gate with these options.
+func (m migration) compare(options string, wantCode int) {
+	m.Helper()
+	out, errs, code := m.run("digitalocean-ccm", m.env,
+		"explain", "--diff", "--kubeconfig", m.admin, "--instances-config", m.write("instances.yaml", options))
+	if code != wantCode {
+		m.Fatalf("exit code %d, want %d:\n%s%s", code, wantCode, out, errs)
+	}
+}
+
 func (m migration) boot(name string) {
 	m.droplets[name] = m.api.Add(mock.Machine{Name: name})
 	m.join(name, "")
@@ -102,7 +112,8 @@ func TestMigration(t *testing.T) {
 	c.must(build("../providers", "./internal/oldccm"))
 	guide, err := os.ReadFile("../../docs/migration.md")
 	c.must(err)
-	c.mentions(string(guide), withoutNodeControllers, neverDelete, "--leader-elect-resource-name="+ourLease)
+	c.mentions(string(guide), "explain --diff", withoutNodeControllers, neverDelete,
+		"--leader-elect-resource-name="+ourLease)
 
 	m := migration{cluster: c, api: mock.DigitalOcean(t), droplets: map[string]string{}}
 	m.env = []string{"DO_ACCESS_TOKEN=" + mock.Token, "DO_OVERRIDE_URL=" + m.api.URL}
@@ -117,11 +128,9 @@ func TestMigration(t *testing.T) {
 	m.waitBalanced(old, "a", "b")
 	before := summary(c.kept("a"))
 
-	t.Log("step 1: ours would change nothing")
-	out, errs, code := c.run("digitalocean-ccm", m.env, "explain", "--kubeconfig", c.admin)
-	if code != 0 || strings.Count(out, "ServerFound") != 2 {
-		t.Fatalf("exit code %d:\n%s%s", code, out, errs)
-	}
+	t.Log("step 1: the gate stops a config that would change the nodes")
+	m.compare("instances: {topology: {regions: {fra1: frankfurt}}}", 2)
+	m.compare(neverDelete, 0)
 
 	t.Log("step 2: the old CCM serves Services, and leaves the nodes alone")
 	m.stop(old, oldLease)
