@@ -57,21 +57,25 @@ type witnessHealth struct {
 	failingSince time.Time
 	// suspect says that the last read, its own or as a witness, did not find it.
 	suspect bool
+	// seenAgain says that its server was found after it was last missed as a witness.
+	seenAgain bool
 }
 
 // rank puts the witnesses that are most likely to be found first.
 func (w witness) rank() int {
 	switch {
 	case !w.hasID:
-		return 4
+		return 5
 	case w.reporting && !w.suspect:
 		return 0
 	case !w.suspect:
 		return 1
-	case w.reporting:
+	case w.seenAgain:
 		return 2
-	default:
+	case w.reporting:
 		return 3
+	default:
+		return 4
 	}
 }
 

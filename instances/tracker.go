@@ -60,8 +60,8 @@ type nodeState struct {
 	// gone and held are the last ruling. counted is the reason under which the node is in the gauge.
 	gone          bool
 	held, counted Reason
-	// missedAsWitness says that its last read as another node's witness did not find it.
-	missedAsWitness bool
+	// missedAsWitnessAt is its last read as another node's witness, or zero if that found it.
+	missedAsWitnessAt time.Time
 }
 
 func newNodeState(node *v1.Node) *nodeState {
@@ -341,10 +341,12 @@ func (t *tracker) witnessHealth(node *v1.Node) witnessHealth {
 	if s == nil || !s.isAbout(node) {
 		return witnessHealth{}
 	}
+	missedAsWitness := !s.missedAsWitnessAt.IsZero()
 	return witnessHealth{
 		lastSeen:     s.evidence.lastSeen,
 		failingSince: s.evidence.failingSince,
-		suspect:      s.backoff != nil || s.missedAsWitness,
+		suspect:      s.backoff != nil || missedAsWitness,
+		seenAgain:    s.backoff == nil && missedAsWitness && s.evidence.lastSeen.After(s.missedAsWitnessAt),
 	}
 }
 
@@ -352,7 +354,12 @@ func (t *tracker) witnessHealth(node *v1.Node) witnessHealth {
 func (t *tracker) witnessRead(node *v1.Node, found bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s := t.states[node.Name]; s != nil && s.isAbout(node) {
-		s.missedAsWitness = !found
+	s := t.states[node.Name]
+	if s == nil || !s.isAbout(node) {
+		return
+	}
+	s.missedAsWitnessAt = time.Now()
+	if found {
+		s.missedAsWitnessAt = time.Time{}
 	}
 }

@@ -194,9 +194,10 @@ func (ws *witnesses) showsWeCanSee(h hearing, w witness, err error) bool {
 	}
 
 	// Some APIs list a server and refuse to read it. A list that showed the witness after the node's
-	// own server had gone is as good as a direct read. A cached record can be maxStaleness old.
-	absentSince := h.evidence.absentSince
-	listedSince := w.hasID && !absentSince.IsZero() && w.lastSeen.Sub(absentSince) > ws.maxStaleness+time.Minute
+	// own server had gone is as good as a direct read. It vouches for one miss, as the backend may
+	// have gone blind since. A cached record can be maxStaleness old.
+	since := latest(h.evidence.absentSince, h.evidence.lastMiss)
+	listedSince := w.hasID && !since.IsZero() && w.lastSeen.Sub(since) > ws.maxStaleness+time.Minute
 	return !errors.Is(err, mapper.ErrNotFound) && listedSince && time.Since(w.lastSeen) < listedWithin
 }
 

@@ -94,3 +94,40 @@ func TestTheLikeliestWitnessIsReadFirst(t *testing.T) {
 		}
 	})
 }
+
+func TestOneSightingOfAWitnessVouchesForOneMiss(t *testing.T) {
+	inWorld(t, instances.Options{}, false, func(w *world) {
+		w.fleet("other", 1, "a", ready)
+		w.fleet("n", 1, "a")
+		w.sync(w.watch())
+		w.cloud.Inject(fake.Fault{Blind: true, For: time.Minute})
+		w.decides(w.Node("n0"), blind)
+
+		// The backend can see for a moment. Then it is blind again, and the witness's reads fail.
+		w.after(2 * time.Minute)
+		w.decides(w.Node("other0"), instances.ReasonServerFound)
+		w.cloud.Inject(fake.Fault{ID: "other0", Err: errAPI})
+		w.cloud.Inject(fake.Fault{ID: "n0", Blind: true})
+		w.steps(w.Node("n0"), confirming, blind, blind, blind)
+	})
+}
+
+func TestAWitnessThatWasSeenAgainComesBeforeThoseThatStayMissing(t *testing.T) {
+	inWorld(t, instances.Options{}, false, func(w *world) {
+		w.fleet("up", 1, "a", ready)
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+		w.cloud.Inject(fake.Fault{Blind: true, For: time.Minute})
+		w.decides(w.Node("n"), blind, "up0")
+
+		// Other machines have taken these Nodes over, so their provider IDs are stale.
+		stale := w.fleet("stale", 300, "a", ready)
+		w.removeServers(stale...)
+		w.after(time.Minute)
+		for _, name := range stale {
+			w.decides(w.Node(name), instances.ReasonKubeletReporting)
+		}
+		w.decides(w.Node("up0"), instances.ReasonServerFound)
+		w.steps(w.Node("n"), confirming, confirming, notFound)
+	})
+}
