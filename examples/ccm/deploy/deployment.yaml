@@ -36,7 +36,8 @@ spec:
           httpGet: {host: 127.0.0.1, port: https, scheme: HTTPS, path: /healthz}
           initialDelaySeconds: 15
         resources:
-          requests: {cpu: 50m, memory: 64Mi}
+          # This fits 1,000 Nodes. Memory grows with their number, because the CCM caches each one.
+          requests: {cpu: 50m, memory: 128Mi}
         securityContext:
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}
