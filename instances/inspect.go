@@ -12,8 +12,9 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 )
 
-// Inspect returns what InstanceMetadata would, and changes nothing. It shares the cache. A
-// missing server is a plain error, and so is a node that is left alone.
+// Inspect returns what InstanceMetadata would, and is no evidence for a deletion. It shares the
+// cache and the history of the node's addresses. A missing server is a plain error, and so is a node
+// that is left alone.
 func (i *Instances[S]) Inspect(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	return inspect(ctx, i.inquire(node, askMetadata))
 }

@@ -151,6 +151,39 @@ func TestRobotMetadata(t *testing.T) {
 	}
 }
 
+func TestMatchingByIP(t *testing.T) {
+	byIP := instances.Options{Matchers: []mapper.Matcher{mapper.ByIP}}
+	web := mock.HetznerServer{
+		Name:       "web",
+		IPv4:       "192.0.2.1",
+		IPv6:       "2001:db8:0:7::",
+		PrivateIPs: map[int]string{mock.HetznerNetworkID: "10.0.0.2"},
+	}
+	cloudAPI, robotAPI := mock.HetznerCloud(), mock.HetznerRobot()
+	for _, api := range []*mock.HetznerAPI{cloudAPI, robotAPI} {
+		api.Add(mock.HetznerServer{Name: "other", IPv4: "192.0.2.2"})
+		api.Add(web)
+	}
+
+	config := Config{AddressFamily: "dualstack", Network: mock.HetznerNetworkName}
+	cloudAdapter, err := instances.New(cloudOn(t, cloudAPI, config), cloudIDs, byIP)
+	must(t, err)
+	mock.Expect(t, cloudAdapter, map[*v1.Node]string{
+		fake.Node("n", fake.NodeIP("192.0.2.1")):       "id=hcloud://2",
+		fake.Node("n", fake.NodeIP("2001:db8:0:7::1")): "id=hcloud://2",
+		fake.Node("n", fake.NodeIP("10.0.0.2")):        "id=hcloud://2",
+		fake.Node("n", fake.NodeIP("10.0.0.3")):        "gone",
+	})
+
+	robotAdapter, err := instances.New(robotOn(t, robotAPI, config), robotIDs, byIP)
+	must(t, err)
+	mock.Expect(t, robotAdapter, map[*v1.Node]string{
+		fake.Node("web", fake.NodeIP("192.0.2.1")):       "id=hrobot://2",
+		fake.Node("web", fake.NodeIP("2001:db8:0:7::1")): "id=hrobot://2",
+		fake.Node("web", fake.NodeIP("192.0.2.9")):       "gone",
+	})
+}
+
 func TestAnEmptyRobotAccountHasAnEmptyList(t *testing.T) {
 	servers, next, err := robotOn(t, mock.HetznerRobot(), Config{}).List(t.Context(), mapper.ListOptions{})
 	if len(servers) != 0 || next != "" || err != nil {

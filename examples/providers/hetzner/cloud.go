@@ -113,7 +113,12 @@ func (c cloud) classify(response *hcloud.Response, err error) error {
 func (cloud) State(s *hcloud.Server) mapper.State { return cloudStates[s.Status] }
 
 func (cloud) Identify(s *hcloud.Server) mapper.Identity {
-	return mapper.Identity{ID: cloudIDs.ID(strconv.FormatInt(s.ID, 10)), Name: s.Name, Tags: s.Labels}
+	ips := []string{s.PublicNet.IPv4.IP.String(), firstHost(s.PublicNet.IPv6.IP.String())}
+	for _, private := range s.PrivateNet {
+		ips = append(ips, private.IP.String())
+	}
+	id := cloudIDs.ID(strconv.FormatInt(s.ID, 10))
+	return mapper.Identity{ID: id, Name: s.Name, Tags: s.Labels, IPs: mapper.ParseIPs(ips...)}
 }
 
 func (c cloud) Metadata(ctx context.Context, _ *v1.Node, s *hcloud.Server) (instances.Metadata, error) {

@@ -84,7 +84,8 @@ func (robot) Replaced(node *v1.Node, s robotServer) bool { return s.Name != node
 func (robot) State(robotServer) mapper.State { return mapper.StateUnknown }
 
 func (robot) Identify(s robotServer) mapper.Identity {
-	return mapper.Identity{ID: robotIDs.ID(strconv.Itoa(s.Number)), Name: s.Name}
+	ips := mapper.ParseIPs(s.IPv4, firstHost(s.IPv6Network))
+	return mapper.Identity{ID: robotIDs.ID(strconv.Itoa(s.Number)), Name: s.Name, IPs: ips}
 }
 
 func (r robot) Metadata(_ context.Context, node *v1.Node, s robotServer) (instances.Metadata, error) {

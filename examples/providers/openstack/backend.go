@@ -106,7 +106,13 @@ func (b backend) readFlavorName(ctx context.Context, id string) ([]string, error
 func (backend) State(s *Server) mapper.State { return states[s.Status] }
 
 func (b backend) Identify(s *Server) mapper.Identity {
-	return mapper.Identity{ID: b.ids.ID(s.ID), Name: s.Name, Tags: s.Metadata}
+	ips := []string{s.AccessIPv4, s.AccessIPv6}
+	for _, network := range s.Addresses {
+		for _, a := range network {
+			ips = append(ips, a.IP)
+		}
+	}
+	return mapper.Identity{ID: b.ids.ID(s.ID), Name: s.Name, Tags: s.Metadata, IPs: mapper.ParseIPs(ips...)}
 }
 
 func (b backend) Metadata(ctx context.Context, _ *v1.Node, s *Server) (instances.Metadata, error) {

@@ -163,6 +163,25 @@ func TestAddresses(t *testing.T) {
 	}
 }
 
+func TestMatchingByIP(t *testing.T) {
+	api := mock.OpenStack()
+	api.Add(mock.OpenStackServer{Name: "other"})
+	id := api.Add(mock.OpenStackServer{
+		Name:       "web",
+		AccessIPv4: "192.0.2.1",
+		Ports:      []mock.OpenStackPort{{Network: "private", FixedIPs: []string{"10.7.0.1"}, FloatingIP: "198.51.100.1"}},
+	})
+
+	adapter := open(t, api, "", instances.Options{Matchers: []mapper.Matcher{mapper.ByIP}})
+	found := "id=openstack:///" + id
+	mock.Expect(t, adapter, map[*v1.Node]string{
+		fake.Node("n", fake.NodeIP("10.7.0.1")):     found,
+		fake.Node("n", fake.NodeIP("192.0.2.1")):    found,
+		fake.Node("n", fake.NodeIP("198.51.100.1")): found,
+		fake.Node("n", fake.NodeIP("10.7.0.2")):     "gone",
+	})
+}
+
 func TestOnlyNovasNotFoundIsAbsence(t *testing.T) {
 	api := mock.OpenStack()
 	id := api.Add(mock.OpenStackServer{Name: "web"})
