@@ -31,7 +31,9 @@ func files(t *testing.T, extension string) map[string]string {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
+	code := regexp.MustCompile("(?s)```.*?```")
 	for path, page := range files(t, ".md") {
+		page = code.ReplaceAllString(page, "")
 		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(page, -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
 				t.Errorf("%s: %v", path, err)

@@ -49,7 +49,7 @@ func Handler() http.Handler {
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+Token {
-			reply(w, http.StatusUnauthorized, problem{"wrong token"})
+			reply(w, http.StatusUnauthorized, problem{"not authorized"})
 			return
 		}
 		mux.ServeHTTP(w, r)
