@@ -24,7 +24,8 @@ func (m *Mapper[S]) ensureOne(
 		case server.State.Ending():
 			nearMisses = append(nearMisses, fmt.Sprintf("%s is %s", server.ID, server.State))
 		case !m.options.inCluster(server.Tags):
-			nearMisses = append(nearMisses, fmt.Sprintf("%s lacks the clusterTags %q", server.ID, m.options.ClusterTags))
+			why := fmt.Sprintf("%s lacks the clusterTags %q", server.ID, m.options.ClusterTags)
+			nearMisses = append(nearMisses, why)
 		default:
 			matches = append(matches, server)
 		}

@@ -69,7 +69,8 @@ func (m *Mapper[S]) asID(value string) providerid.ID {
 func (l *lookup[S]) match() (*Server[S], error) {
 	searches := l.searches(l.node)
 	if len(searches) == 0 {
-		return nil, unmatchedError(fmt.Sprint("it has no provider ID, and nothing for the matchers ", l.options.Matchers))
+		why := fmt.Sprint("it has no provider ID, and nothing for the matchers ", l.options.Matchers)
+		return nil, unmatchedError(why)
 	}
 
 	var nearMisses []string

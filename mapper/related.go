@@ -124,7 +124,10 @@ func (r *Related[T]) newMapper(o *owner) *Mapper[relatedItems[T]] {
 	client.sender.rateLimit = o.rateLimit
 
 	// A list runs within the deadline of Metadata, and must leave time for a direct read.
-	limits := planner.Limits{RequestsPerSecond: o.options.RequestsPerSecond, Wait: max(client.sender.runner.timeout/2, 0)}
+	limits := planner.Limits{
+		RequestsPerSecond: o.options.RequestsPerSecond,
+		Wait:              max(client.sender.runner.timeout/2, 0),
+	}
 	return &Mapper[relatedItems[T]]{
 		ids:         relatedIDs,
 		options:     options,
