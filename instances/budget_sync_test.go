@@ -19,7 +19,7 @@ import (
 func init() {
 	// The bar is a tenth more than four sweeps of 100 pages, the first with up to 10 direct reads.
 	budget = append(budget, budgetCase{
-		"L", "nodesync on, 5,000 steady nodes, 4 sweeps", 50, []measure{{requests: 451}}, steadySync,
+		"O", "nodesync on, 5,000 steady nodes, 4 sweeps", 50, []measure{{requests: 451}}, steadySync,
 	})
 }
 

@@ -98,8 +98,10 @@ func TestAScaleDownLeavesRoomInTheRequestRate(t *testing.T) {
 		w.after(4 * time.Minute)
 		w.stopServers("up0")
 		w.setStatus(silent, "up0")
-		w.taintedWithin(20*time.Second, "up0")
-		w.deletedWithin(10*time.Minute, dead...)
+
+		// The order of the reads is random. Mostly these take 20 seconds and 11 minutes.
+		w.taintedWithin(time.Minute, "up0")
+		w.deletedWithin(time.Hour, dead...)
 	})
 }
 

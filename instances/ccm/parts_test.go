@@ -111,7 +111,9 @@ c      metal   web     -      true    metal://c
 
 FINDING   KIND     PART    NAME        MESSAGE
 failure   Server   metal   metal://a   ` +
-		`server "a" (metal://a) of group "web" has no Node, and its state is running; check its kubelet
+		`server "a" (metal://a) of group "web" has no Node, and its state is running; ` +
+		`the Node "a" is another machine's, with the provider ID "fake://a"; if its kubelet runs on this server, ` +
+		`correct any --provider-id, delete the Node and restart the kubelet
 
 The cluster is not healthy: 1 group, 3 nodes, 1 failure, 0 warnings.
 `

@@ -98,7 +98,7 @@ var rules = []rule{
 	{"a list vouches for one miss", witness, "latest(h.evidence.absentSince, h.evidence.lastMiss)", "h.evidence.absentSince"},
 	{
 		"but not a list from before the absence", witness,
-		"w.lastSeen.Sub(absentSince) > ws.maxStaleness+time.Minute", "true",
+		"w.lastSeen.Sub(since) > ws.maxStaleness+time.Minute", "true",
 	},
 	{"a spare stands in for a witness that fails", witness, "r.suspect", "true"},
 	{"witnesses are read directly", "instances/instances.go", "mapper.Proof", "mapper.Poll"},

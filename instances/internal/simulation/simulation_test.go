@@ -24,8 +24,14 @@ var (
 // harnessChecks is the most schedules that a test of the simulation itself runs.
 const harnessChecks = 20
 
+// shortRun is the most schedules under -short. It is for the race detector, which is ten times slower.
+const shortRun = 12
+
 func TestMain(m *testing.M) {
 	flag.Parse()
+	if testing.Short() {
+		*schedules = min(*schedules, shortRun)
+	}
 	switch *timeline {
 	case "":
 	case ours.name, plain.name:
