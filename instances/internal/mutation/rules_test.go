@@ -95,14 +95,20 @@ var rules = []rule{
 	{"a silent domain looks elsewhere too", witness, "elsewhere.outcome != canSee", "false"},
 	{"a replaced witness shows that we can see", witness, "errors.Is(err, mapper.ErrReplaced)", "false"},
 	{"so does one that only a list shows", witness, "time.Since(w.lastSeen) < listedWithin", "false"},
-	{"a list vouches for one miss", witness, "latest(h.evidence.absentSince, h.evidence.lastMiss)", "h.evidence.absentSince"},
+	{
+		"a list vouches for one miss", witness,
+		"latest(h.evidence.absentSince, h.evidence.lastMiss)", "h.evidence.absentSince",
+	},
 	{
 		"but not a list from before the absence", witness,
 		"w.lastSeen.Sub(since) > ws.maxStaleness+time.Minute", "true",
 	},
 	{"a spare stands in for a witness that fails", witness, "r.suspect", "true"},
 	{"witnesses are read directly", "instances/instances.go", "mapper.Proof", "mapper.Poll"},
-	{"a witness that was seen again is likely", roster, "case w.seenAgain:", "case false:"},
+	{
+		"a witness that was seen again is likely", "instances/tracker.go",
+		"s.evidence.lastSeen.After(s.missedAsWitnessAt)", "false",
+	},
 	{"likely witnesses come first", roster, "cmp.Compare(a.rank(), b.rank())", "0"},
 	{
 		"one read vouches for one miss", "instances/instances.go",
