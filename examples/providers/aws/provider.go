@@ -97,6 +97,7 @@ func newBackend(
 
 	clientOptions = append(clientOptions, func(o *ec2.Options) {
 		o.Retryer = aws.NopRetryer{} // retries would go on while we are throttled
+		o.HTTPClient = plainBodies{o.HTTPClient}
 		if c.Endpoint != "" {
 			o.BaseEndpoint = &c.Endpoint
 		}
