@@ -276,6 +276,11 @@ func TestASmallQuotaRulesOutNamesakesFromAnOldList(t *testing.T) {
 			w.Errorf("the part got %v, want two lists", calls)
 		}
 
+		// The second list has just expired, so this node has a third made.
+		w.cloud.Add(fake.Server{Name: "last"})
+		w.add(newNode("last", ready))
+		w.after(15 * time.Second)
+
 		// The old list neither hides a new server, nor proves that there is none.
 		w.metal.Add(fake.Server{Name: "late"})
 		w.add(newNode("late", fake.Age(time.Hour), silent))
