@@ -15,6 +15,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/component-base/configz"
 	logsapi "k8s.io/component-base/logs/api/v1"
 
 	"github.com/instancekit/instancekit/fake"
@@ -42,6 +43,9 @@ func (l liveCCM) start(p provider, nodes []*v1.Node, args ...string) {
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		switch {
+		case r.URL.Query().Has("sendInitialEvents"):
+			// A newer client-go asks for a streamed list first, and then falls back to a plain one.
+			w.WriteHeader(http.StatusBadRequest)
 		case r.URL.Query().Has("watch"):
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
@@ -59,6 +63,9 @@ func (l liveCCM) start(p provider, nodes []*v1.Node, args ...string) {
 
 	// Upstream configures logging on each run, and allows only one by default.
 	logsapi.ReapplyHandling = logsapi.ReapplyHandlingIgnoreUnchanged
+	// It also registers its config, and newer versions refuse to do that twice.
+	configz.Delete("cloudcontrollermanager.config.k8s.io")
+
 	args = append(args, "--master", api.URL, "--secure-port=0", "--leader-elect=false")
 	stopped := make(chan error)
 	go func() {
