@@ -1,7 +1,6 @@
 package instances
 
 import (
-	"context"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -18,7 +17,6 @@ const (
 	// stateTTL covers two metadata sweeps, each of which asks about every node.
 	stateTTL      = 11 * time.Minute
 	pruneInterval = time.Minute
-	acquireLimit  = 2 * time.Second
 )
 
 // A tracker holds what we remember of each Node between questions. A state lasts until the informer
@@ -126,50 +124,6 @@ func (t *tracker) store(node *v1.Node, now time.Time) *nodeState {
 	s.ready = ready
 	_, s.evidence = t.rules.judge(s.evidence, observation{node: node, current: node, end: now})
 	return s
-}
-
-// acquire waits for a look-up of the node that is under way. It returns false if that takes too
-// long: the sweep may be waiting for a slow list, which must not delay a taint.
-func (t *tracker) acquire(ctx context.Context, s *nodeState) bool {
-	for {
-		idle := t.tryAcquire(s)
-		if idle == nil {
-			return true
-		}
-		select {
-		case <-idle:
-		case <-time.After(acquireLimit):
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
-
-// tryAcquire returns nil on success, and else the channel to wait for.
-func (t *tracker) tryAcquire(s *nodeState) <-chan struct{} {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-
-	if !s.busy {
-		s.busy = true
-		return nil
-	}
-	if s.idle == nil {
-		s.idle = make(chan struct{})
-	}
-	return s.idle
-}
-
-func (t *tracker) release(s *nodeState) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-
-	s.busy = false
-	if s.idle != nil {
-		close(s.idle)
-		s.idle = nil
-	}
 }
 
 // backingOff returns the last decision, if it is too soon to ask the cloud again.
