@@ -55,7 +55,7 @@ type ruling struct {
 	// held is the reason to keep a Node whose server is missing or terminated, and why explains it.
 	held Reason
 	why  string
-	// until is the setOnce time at which the hold can end by itself, if that is known.
+	// until is the earliest time at which the hold can end by itself, if that is known.
 	until time.Time
 	// needsWitnesses asks for the same observation again, with the witnesses' testimony.
 	needsWitnesses bool
@@ -224,7 +224,11 @@ var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/dis
 // isAnnounced reports whether someone has said that the node's server is about to go. Such a node
 // does not wait for silent witnesses.
 func (e evidence) isAnnounced(node *v1.Node) bool {
-	return e.wasTerminating || node.DeletionTimestamp != nil ||
+	return e.wasTerminating || isMarkedForRemoval(node)
+}
+
+func isMarkedForRemoval(node *v1.Node) bool {
+	return node.DeletionTimestamp != nil ||
 		slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return slices.Contains(removalTaints, t.Key) })
 }
 

@@ -47,6 +47,9 @@ type witness struct {
 	domain    domain
 	hasID     bool
 	reporting bool
+	// leaving says that the removal of its server has been announced. Its kubelet counts as
+	// reporting for a while after that has happened.
+	leaving bool
 	witnessHealth
 }
 
@@ -65,17 +68,19 @@ type witnessHealth struct {
 func (w witness) rank() int {
 	switch {
 	case !w.hasID:
-		return 5
-	case w.reporting && !w.suspect:
+		return 6
+	case !w.suspect && !w.leaving && w.reporting:
 		return 0
-	case !w.suspect:
+	case !w.suspect && !w.leaving:
 		return 1
-	case w.seenAgain:
+	case !w.suspect:
 		return 2
-	case w.reporting:
+	case w.seenAgain:
 		return 3
-	default:
+	case w.reporting:
 		return 4
+	default:
+		return 5
 	}
 }
 
@@ -129,6 +134,7 @@ func (i *Instances[S]) scanWitnesses() ([]witness, error) {
 			domain:        domainOf(node, id),
 			hasID:         err == nil,
 			reporting:     mapper.Reporting(node),
+			leaving:       isMarkedForRemoval(node),
 			witnessHealth: i.tracker.witnessHealth(node),
 		})
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
 )
@@ -129,5 +131,18 @@ func TestAWitnessThatWasSeenAgainComesBeforeThoseThatStayMissing(t *testing.T) {
 		}
 		w.decides(w.Node("up0"), instances.ReasonServerFound)
 		w.steps(w.Node("n"), confirming, confirming, notFound)
+	})
+}
+
+func TestNodesThatAreAboutToGoAreTheLastWitnesses(t *testing.T) {
+	inWorld(t, instances.Options{}, false, func(w *world) {
+		// The autoscaler has just removed these, so their kubelets still count as reporting.
+		leaving := func(n *v1.Node) { n.Spec.Taints = []v1.Taint{{Key: "karpenter.sh/disrupted"}} }
+		w.removeServers(w.fleet("leaving", 200, "a", ready, leaving)...)
+		w.fleet("staying", 1, "a", ready)
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+
+		w.decides(w.Node("n"), confirming)
 	})
 }

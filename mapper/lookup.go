@@ -32,6 +32,8 @@ type lookup[S any] struct {
 	// The matchers share the direct reads that were made for this look-up.
 	ownList *listing[S]
 	byName  map[string]page[S]
+	// nextSearch is the direct read for the next search, if that has been started early.
+	nextSearch *readAhead[S]
 }
 
 func (m *Mapper[S]) newLookup(ctx context.Context, node *v1.Node, purpose Purpose) lookup[S] {
@@ -246,12 +248,15 @@ func (l *lookup[S]) readByName(name string) (page[S], error) {
 		read.server = server
 		l.cache.put(time.Now(), server.ID.Key(), read)
 	}
+	l.keepByName(name, result)
+	return result, nil
+}
 
+func (l *lookup[S]) keepByName(name string, result page[S]) {
 	if l.byName == nil {
 		l.byName = map[string]page[S]{}
 	}
 	l.byName[name] = result
-	return result, nil
 }
 
 // readList returns a complete list that began after the look-up did.

@@ -3,6 +3,7 @@ package mapper
 // This file finds the candidates for a node that has no provider ID. bind.go chooses among them.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -74,8 +75,8 @@ func (l *lookup[S]) match() (*Server[S], error) {
 	}
 
 	var nearMisses []string
-	for _, s := range searches {
-		server, passedOver, err := l.search(s)
+	for at, s := range searches {
+		server, passedOver, err := l.search(s, searches[at+1:])
 		if err != nil {
 			return nil, err
 		}
@@ -94,7 +95,13 @@ func (l *lookup[S]) match() (*Server[S], error) {
 }
 
 // search returns what ensureOne does, from the cache or else from a direct read.
-func (l *lookup[S]) search(s search) (*Server[S], []string, error) {
+func (l *lookup[S]) search(s search, later []search) (*Server[S], []string, error) {
+	if started := l.nextSearch; started != nil {
+		l.nextSearch = nil
+		candidates, err := l.await(started)
+		return l.chooseDirectly(s, candidates, err)
+	}
+
 	fromCache := func(now time.Time) *Server[S] { return l.cachedMatch(now, s) }
 	if server := l.fromCacheOrList(l.node.Name, s.op(), fromCache); server != nil {
 		l.log("cache, by "+string(s.matcher), server)
@@ -104,7 +111,24 @@ func (l *lookup[S]) search(s search) (*Server[S], []string, error) {
 		return nil, nil, errNotCached
 	}
 
+	if len(later) > 0 && l.isWorthReadingAhead(s, later[0]) {
+		l.nextSearch = l.startAhead(func(l *lookup[S]) (page[S], error) { return l.readCandidates(later[0]) })
+	}
 	candidates, err := l.readCandidates(s)
+	return l.chooseDirectly(s, candidates, err)
+}
+
+// isWorthReadingAhead reports whether next is for the first label of a name whose whole, in s, is
+// seldom a server's ID.
+func (l *lookup[S]) isWorthReadingAhead(s, next search) bool {
+	if s.matcher != ByNameAsID || next.matcher != ByNameAsID || !l.client.sender.supports(OpLookupByID) {
+		return false
+	}
+	return !l.mayUseCache() || l.cachedMatch(time.Now(), next) == nil
+}
+
+// chooseDirectly is ensureOne for the result of a direct read.
+func (l *lookup[S]) chooseDirectly(s search, candidates page[S], err error) (*Server[S], []string, error) {
 	if err == nil {
 		err = blocksBinding(candidates.skipped, l.node, s.matcher)
 	}
@@ -179,25 +203,14 @@ func (l *lookup[S]) readCandidates(s search) (page[S], error) {
 		return page[S]{servers: []*Server[S]{server}}, err
 	}
 
-	names := []string{l.node.Name}
-	if s.matcher == ByShortName {
-		names = slices.Compact(append(names, shortName(l.node.Name)))
-	}
-
 	// Only a list shows what a name filter cannot, and only the filter shows what a list omits.
 	// Both count towards "exactly one".
-	needsList := s.op() == OpList && l.client.canList()
-	var candidates page[S]
-	for _, name := range names {
-		named, err := l.readByName(name)
-		if errors.Is(err, errors.ErrUnsupported) {
-			needsList = true
-		} else if err != nil {
-			return page[S]{}, err
-		}
-		candidates.servers = append(candidates.servers, named.servers...)
-		candidates.skipped = append(candidates.skipped, named.skipped...)
+	candidates, err := l.readNames(s.matcher)
+	lacksFilter := errors.Is(err, errors.ErrUnsupported)
+	if err != nil && !lacksFilter {
+		return page[S]{}, err
 	}
+	needsList := lacksFilter || s.op() == OpList && l.client.canList()
 	if !needsList {
 		return candidates, nil
 	}
@@ -206,7 +219,27 @@ func (l *lookup[S]) readCandidates(s search) (page[S], error) {
 	if err != nil {
 		return page[S]{}, fmt.Errorf("matching by %s: %w", s.matcher, err)
 	}
-	candidates.servers = append(candidates.servers, list.candidates(s)...)
-	candidates.skipped = append(candidates.skipped, list.skipped...)
+	candidates.servers = slices.Concat(candidates.servers, list.candidates(s))
+	candidates.skipped = slices.Concat(candidates.skipped, list.skipped)
 	return candidates, nil
+}
+
+// readNames reads the servers with the node's name, and for ByShortName those with its first label
+// too. With errors.ErrUnsupported it returns those that the backend could read.
+func (l *lookup[S]) readNames(matcher Matcher) (page[S], error) {
+	short := shortName(l.node.Name)
+	if matcher != ByShortName || short == l.node.Name {
+		return l.readByName(l.node.Name)
+	}
+
+	started := l.startAhead(func(l *lookup[S]) (page[S], error) { return l.readByName(short) })
+	byWhole, err := l.readByName(l.node.Name)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return page[S]{}, err
+	}
+	byShort, shortErr := l.await(started)
+	return page[S]{
+		servers: slices.Concat(byWhole.servers, byShort.servers),
+		skipped: slices.Concat(byWhole.skipped, byShort.skipped),
+	}, cmp.Or(shortErr, err)
 }

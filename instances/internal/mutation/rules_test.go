@@ -25,6 +25,10 @@ var rules = []rule{
 		"u.resembles(node, ByShortName, ByIP, BySystemUUID)", "false",
 	},
 	{"so may a nameless one", "mapper/unreadable.go", `u.Name == ""`, "false"},
+	{
+		"also in a read ahead", "mapper/readahead.go",
+		"l.ownList = cmp.Or(l.ownList, r.lookup.ownList)", leftOut,
+	},
 	{"a search needs a backend that gives the value", "mapper/absence.go", "!l.client.hasGiven(matcher)", "false"},
 	{
 		"and a value of every candidate", "mapper/absence.go",
@@ -109,6 +113,7 @@ var rules = []rule{
 		"a witness that was seen again is likely", "instances/tracker.go",
 		"s.evidence.lastSeen.After(s.missedAsWitnessAt)", "false",
 	},
+	{"one that is about to go is unlikely", roster, "isMarkedForRemoval(node)", "false"},
 	{"likely witnesses come first", roster, "cmp.Compare(a.rank(), b.rank())", "0"},
 	{
 		"one read vouches for one miss", "instances/instances.go",
@@ -173,5 +178,6 @@ var rules = []rule{
 	{"a stand-in list outlasts a throttle", "mapper/list.go", "lr.resumes", "false"},
 	{"missing servers wait in a queue of their own", "mapper/lookup.go",
 		"l.planner.IsMissing(time.Now(), id.Key())", "false"},
+	{"a name's two IDs are read side by side", "mapper/match.go", "l.isWorthReadingAhead(s, later[0])", "false"},
 	{"a new node passes one that hangs", "instances/patience.go", "b.aNewNodeWaits()", "false"},
 }
