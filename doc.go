@@ -1,16 +1,19 @@
 // Package instancekit is a set of building blocks for Kubernetes' cloudprovider.InstancesV2.
 //
-// A provider writes one small backend over its own SDK. It gets an InstancesV2 that does
-// not delete a node on weak evidence, and whose look-ups cost pages of servers rather than
-// requests per node. This package holds no code; start with instances.
+// That is the interface through which a cloud controller manager tells Kubernetes about the
+// server under each Node. You write a small backend over your cloud's SDK, and package instances
+// wraps it in an InstancesV2, the adapter. The adapter does not delete a Node on weak evidence,
+// and reads servers by the page instead of one request per node.
 //
-//	instances                    the adapter: verdicts, deletion rules, metadata
+// This package holds no code. Start with instances, or with docs/walkthrough.md.
+//
+//	instances                    the adapter, and the interface of a backend
 //	instances/ccm                a whole cloud controller manager around the adapter
 //	instances/backendtest        the conformance suite for a backend
 //	instances/observe            metrics and Node events
 //	instances/nodeaddr           which addresses a node gets, in what order
-//	instances/nodesync           a controller that keeps Nodes true to their servers
-//	mapper                       from a node to exactly one server, cheaply
+//	instances/nodesync           a controller that keeps Nodes' labels and taints up to date
+//	mapper                       finding a node's server, through a cache
 //	mapper/restapi               JSON over HTTP, for a cloud without an SDK
 //	mapper/nodegroup             groups of servers, and cluster validation
 //	mapper/nodegroup/clusterapi  groups declared by Cluster API objects
