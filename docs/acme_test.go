@@ -29,7 +29,7 @@ func (b backend) LookupByID(ctx context.Context, id providerid.ID) (*acme.VM, er
 }
 
 func (b backend) LookupByName(ctx context.Context, q mapper.Query) ([]*acme.VM, error) {
-	return b.api.Search(ctx, q.Name) // extras are fine
+	return b.api.Search(ctx, q.Name) // near matches are filtered out for you
 }
 
 func (backend) State(vm *acme.VM) mapper.State {
