@@ -1,11 +1,13 @@
 package docs_test
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,14 +32,47 @@ func files(t *testing.T, extension string) map[string]string {
 	return found
 }
 
+var (
+	codeBlock   = regexp.MustCompile("(?s)```.*?```")
+	localLink   = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
+)
+
+// anchors returns the names that GitHub gives to the headings of a page.
+func anchors(page string) []string {
+	var names []string
+	for _, match := range heading.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(match[1]), "")
+		names = append(names, strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
-	code := regexp.MustCompile("(?s)```.*?```")
-	for path, page := range files(t, ".md") {
-		page = code.ReplaceAllString(page, "")
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+	pages := files(t, ".md")
+	for path, page := range pages {
+		for _, link := range localLink.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
+			file, anchor := link[1], link[2]
+			target := filepath.Join(filepath.Dir(path), cmp.Or(file, filepath.Base(path)))
+
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
+			} else if anchor != "" && !slices.Contains(anchors(pages[target]), anchor) {
+				t.Errorf("%s: %s has no heading for #%s", path, target, anchor)
 			}
+		}
+	}
+}
+
+func TestTheREADMEListsEveryPage(t *testing.T) {
+	pages := files(t, ".md")
+	_, contents, _ := strings.Cut(pages[filepath.Join("..", "README.md")], "\n## Manual\n")
+
+	for path := range pages {
+		isInManual := filepath.Dir(path) == filepath.Join("..", "docs")
+		if isInManual && !strings.Contains(contents, "(docs/"+filepath.Base(path)+")") {
+			t.Errorf("the README's table of pages lacks %s", path)
 		}
 	}
 }
