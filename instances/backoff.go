@@ -25,7 +25,7 @@ func (b *backoff) wait(now time.Time) time.Duration {
 }
 
 // update takes the outcome of a look-up that did not find a live server.
-func (b *backoff) update(now time.Time, o observation, d Decision, r ruling, missInterval time.Duration) {
+func (b *backoff) update(now time.Time, o *observation, d Decision, r ruling, missInterval time.Duration) {
 	b.last = d
 	if o.finding != readFailed && o.witnesses.outcome != witnessFailed {
 		b.failingSince = time.Time{}

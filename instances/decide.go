@@ -87,21 +87,22 @@ func ask(ctx context.Context, in inquiry) answer {
 }
 
 func (i *Instances[S]) answer(ctx context.Context, in inquiry) answer {
-	d, server := i.decide(ctx, in)
+	var server mapper.Server[S]
+	d := i.decide(ctx, in, &server)
 	if d.Verdict == "" {
 		return answer{}
 	}
-	a := i.complete(ctx, in, server, d)
+	a := i.complete(ctx, in, &server, d)
 	a.Part = in.part
 	i.reporter.decision(ctx, in, a.Decision)
 	return a
 }
 
-// decide returns the decision that the look-up supports, and the server if it was found.
-func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper.Server[S]) {
+// decide returns the decision that the look-up supports. It fills in the server if that was found.
+func (i *Instances[S]) decide(ctx context.Context, in inquiry, server *mapper.Server[S]) Decision {
 	if by := i.exclusion(in.node); by != "" {
 		i.tracker.dropHold(in)
-		return excluded(in.node, by), mapper.Server[S]{}
+		return excluded(in.node, by)
 	}
 
 	if i.tracker.cacheOn && !in.direct {
@@ -111,33 +112,37 @@ func (i *Instances[S]) decide(ctx context.Context, in inquiry) (Decision, mapper
 			defer i.tracker.release(in.state)
 		}
 		if last, ok := i.tracker.backingOff(in); ok {
-			return last, mapper.Server[S]{}
+			return last
 		}
 	}
 
-	server, err := i.mapper.Find(ctx, in.node, in.purpose())
+	var err error
+	*server, err = i.mapper.Find(ctx, in.node, in.purpose())
 	if in.onlyCached && errors.Is(err, mapper.ErrPaused) {
-		return Decision{}, server
+		return Decision{}
 	}
 	o := i.observe(ctx, in, server, err)
-	r := i.tracker.applyRules(in, o)
-	return i.tracker.record(in, o, r), server
+	if i.tracker.staysHealthy(in, &o) {
+		return o.result
+	}
+	r := i.tracker.applyRules(in, &o)
+	return i.tracker.record(in, &o, r)
 }
 
 // complete makes the further call that a question needs, if the server was found.
-func (i *Instances[S]) complete(ctx context.Context, in inquiry, server mapper.Server[S], d Decision) answer {
+func (i *Instances[S]) complete(ctx context.Context, in inquiry, server *mapper.Server[S], d Decision) answer {
 	switch {
 	case in.question == askMetadata && d.found():
 		return i.withMetadata(ctx, in, server, d)
 	case in.question == askShutdown && d.Verdict == Present && i.power != nil:
-		return answer{Decision: i.withPowerState(ctx, in.node, server, d)}
+		return answer{Decision: i.withPowerState(ctx, in.node, *server, d)}
 	default:
 		return answer{Decision: d}
 	}
 }
 
 // observe adds to the result of a look-up whatever else the deletion rules need.
-func (i *Instances[S]) observe(ctx context.Context, in inquiry, server mapper.Server[S], err error) observation {
+func (i *Instances[S]) observe(ctx context.Context, in inquiry, server *mapper.Server[S], err error) observation {
 	o := observation{node: in.node, start: in.start, state: server.State, finding: findingOf(ctx, server.State, err)}
 	o.result = describeLookup(in.node, o.finding, server.ID.String(), server.State, err)
 	if o.finding == serverFound || in.readOnly {
@@ -148,7 +153,7 @@ func (i *Instances[S]) observe(ctx context.Context, in inquiry, server mapper.Se
 	o.current = i.nodes.current(in.node)
 
 	// The other reads cost requests, so a trial judgment says which of them matter.
-	trial, evidence := i.deletion.judge(i.tracker.evidence(in.state), o)
+	trial, evidence := i.deletion.judge(i.tracker.evidence(in.state), &o)
 	switch {
 	case trial.needsWitnesses:
 		id, _ := i.mapper.IDs().Parse(in.node.Spec.ProviderID) // It is zero for a node without one.

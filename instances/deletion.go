@@ -16,6 +16,12 @@ import (
 
 // evidence is what earlier observations have shown about one Node.
 type evidence struct {
+	keptByHit
+	sinceHit
+}
+
+// keptByHit is the evidence that outlasts a read which finds the server.
+type keptByHit struct {
 	// These say which Node it is about.
 	uid        types.UID
 	providerID string
@@ -24,16 +30,26 @@ type evidence struct {
 	// what that showed.
 	lastSeen       time.Time
 	wasTerminating bool
-	// absentSince is the first miss since then, or zero.
+	// lastError is the last read that failed.
+	lastError time.Time
+}
+
+func (e *keptByHit) noteHit(o *observation) {
+	e.lastSeen = latest(e.lastSeen, o.start)
+	e.wasTerminating = o.state == mapper.StateTerminating
+}
+
+// sinceHit is the evidence that such a read clears.
+type sinceHit struct {
+	// absentSince is the first miss, or zero.
 	absentSince time.Time
 
 	// misses counts the direct reads in a row that did not find the server. The last one that
 	// counted ended at lastMiss.
 	misses   int
 	lastMiss time.Time
-	// failingSince is the first of the reads in a row that failed, or zero. lastError is the last.
+	// failingSince is the first of the reads in a row that failed, or zero.
 	failingSince time.Time
-	lastError    time.Time
 	// blindSince is the start of the blind hold, or zero.
 	blindSince time.Time
 
@@ -43,6 +59,10 @@ type evidence struct {
 	contradicted  bool
 	// silentSince is when we learned that the kubelet is silent, or zero.
 	silentSince time.Time
+}
+
+func noEvidence(node *v1.Node) evidence {
+	return evidence{keptByHit: keptByHit{uid: node.UID, providerID: node.Spec.ProviderID}}
 }
 
 // disputeTime is well over the 50 seconds for which a destroyed machine still counts as reporting.
@@ -71,22 +91,18 @@ func holdUntil(until time.Time, reason Reason, why string) ruling {
 //
 // It also runs for each change of the Node, with the finding nothingRead, and as a trial before
 // witnesses are read. So it must give the same result when it is repeated.
-func (d Deletion) judge(e evidence, o observation) (ruling, evidence) {
+func (d Deletion) judge(e evidence, o *observation) (ruling, evidence) {
 	node := o.node
 
 	// Resets. Evidence about another Node of this name, or another server, says nothing.
 	if e.uid != node.UID || e.providerID != node.Spec.ProviderID {
-		e = evidence{uid: node.UID, providerID: node.Spec.ProviderID}
+		e = noEvidence(node)
 	}
-	// A hit clears every field that is not listed here.
+	// A hit starts everything again.
 	if o.finding == serverFound {
-		return ruling{}, evidence{
-			uid:            e.uid,
-			providerID:     e.providerID,
-			lastSeen:       latest(e.lastSeen, o.start),
-			wasTerminating: o.state == mapper.StateTerminating,
-			lastError:      e.lastError,
-		}
+		e.sinceHit = sinceHit{}
+		e.noteHit(o)
+		return ruling{}, e
 	}
 	// An error starts the misses again. It neither resets nor ends a hold.
 	if o.finding == readFailed {

@@ -172,7 +172,8 @@ func TestJudge(t *testing.T) {
 			var e evidence
 			for _, s := range tc.steps {
 				var r ruling
-				r, e = tc.rules.withDefaults().judge(e, s.observation())
+				o := s.observation()
+				r, e = tc.rules.withDefaults().judge(e, &o)
 				if got := summary(r); got != s.want {
 					t.Fatalf("at %d s: got %q (%s), want %q", s.at, got, r.why, s.want)
 				}

@@ -20,7 +20,7 @@ func newDecision(node *v1.Node, verdict Verdict, reason Reason, text string) Dec
 }
 
 // decisionFor completes the result of a look-up with its ruling.
-func decisionFor(o observation, r ruling) Decision {
+func decisionFor(o *observation, r ruling) Decision {
 	d := o.result
 	switch {
 	case r.held != "":

@@ -29,7 +29,7 @@ func (a answer) instanceMetadata(node *v1.Node) (*cloudprovider.InstanceMetadata
 }
 
 // withMetadata adds the metadata to the decision for a server that was found.
-func (i *Instances[S]) withMetadata(ctx context.Context, in inquiry, server mapper.Server[S], d Decision) answer {
+func (i *Instances[S]) withMetadata(ctx context.Context, in inquiry, server *mapper.Server[S], d Decision) answer {
 	node := in.node
 	metadata, err := i.metadata(ctx, node, server, &in.state.addresses)
 	if err != nil {
@@ -46,11 +46,12 @@ func (i *Instances[S]) withMetadata(ctx context.Context, in inquiry, server mapp
 
 // metadata shares no memory with the backend's answer, because the controller edits it.
 func (i *Instances[S]) metadata(
-	ctx context.Context, node *v1.Node, server mapper.Server[S], history *nodeaddr.History,
+	ctx context.Context, node *v1.Node, server *mapper.Server[S], history *nodeaddr.History,
 ) (*cloudprovider.InstanceMetadata, error) {
 	var raw Metadata
+	record := server.Raw // The call may outlive this function, and needs no more than that.
 	err := i.mapper.DoForNode(ctx, mapper.OpMetadata, node, server.ID, func(ctx context.Context) (err error) {
-		raw, err = i.backend.Metadata(ctx, node, server.Raw)
+		raw, err = i.backend.Metadata(ctx, node, record)
 		return err
 	})
 	if err != nil {

@@ -46,6 +46,6 @@ const (
 )
 
 // kubeletReports goes by the current Node, since a slow sweep may ask about an old copy.
-func (o observation) kubeletReports() bool {
+func (o *observation) kubeletReports() bool {
 	return o.current != nil && mapper.Reporting(o.current)
 }

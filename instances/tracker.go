@@ -7,9 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	nodeutil "k8s.io/component-helpers/node/util"
 
-	"github.com/instancekit/instancekit/instances/nodeaddr"
 	"github.com/instancekit/instancekit/mapper"
 )
 
@@ -31,52 +29,6 @@ type tracker struct {
 	mu        sync.Mutex
 	states    map[string]*nodeState // by name
 	nextPrune time.Time
-}
-
-// A nodeState is what we remember of one Node.
-type nodeState struct {
-	calls     [askMetadata + 1]callSlot // by question
-	addresses nodeaddr.History
-
-	// The rest is guarded by tracker.mu.
-
-	// node is the informer's copy if fromInformer is set, and else the last one asked about.
-	node             *v1.Node
-	fromInformer     bool
-	reporting, ready bool
-	askedAt          time.Time
-	// removed says that the state is not in the tracker, so nothing that is recorded in it counts.
-	removed bool
-
-	// busy is set while the node is being looked up. The first question to wait for that makes idle.
-	busy bool
-	idle chan struct{}
-
-	evidence evidence
-	backoff  *backoff // nil while the server is found
-	reported reported
-	// gone and held are the last ruling. counted is the reason under which the node is in the gauge.
-	gone          bool
-	held, counted Reason
-	// missedAsWitnessAt is its last read as another node's witness, or zero if that found it.
-	missedAsWitnessAt time.Time
-}
-
-func newNodeState(node *v1.Node) *nodeState {
-	return &nodeState{
-		node:      node,
-		reporting: mapper.Reporting(node),
-		evidence:  evidence{uid: node.UID, providerID: node.Spec.ProviderID},
-	}
-}
-
-func (s *nodeState) isAbout(node *v1.Node) bool {
-	return s.evidence.uid == node.UID && s.evidence.providerID == node.Spec.ProviderID
-}
-
-func isReady(node *v1.Node) bool {
-	_, ready := nodeutil.GetNodeCondition(&node.Status, v1.NodeReady)
-	return ready != nil && ready.Status == v1.ConditionTrue
 }
 
 // get returns the state to record a question in.
@@ -122,7 +74,9 @@ func (t *tracker) store(node *v1.Node, now time.Time) *nodeState {
 	s.node = node
 	s.reporting = reporting
 	s.ready = ready
-	_, s.evidence = t.rules.judge(s.evidence, observation{node: node, current: node, end: now})
+
+	_, next := t.rules.judge(s.evidence(), &observation{node: node, current: node, end: now})
+	s.setEvidence(&next)
 	return s
 }
 
@@ -158,26 +112,43 @@ func (t *tracker) heldFor(in inquiry) time.Duration {
 func (t *tracker) evidence(s *nodeState) evidence {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return s.evidence
+	return s.evidence()
+}
+
+// staysHealthy records a hit for a node that has nothing to reset, and reports whether this was one.
+// Nearly every observation is, and applyRules and record would come to the same more slowly.
+func (t *tracker) staysHealthy(in inquiry, o *observation) bool {
+	if o.finding != serverFound || in.readOnly {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	s := in.state
+	if s.sinceHit != nil || s.backoff != nil || !s.isAbout(in.node) {
+		return false
+	}
+	s.keptByHit.noteHit(o)
+	return true
 }
 
 // applyRules judges an observation, and keeps the evidence that the rules return.
-func (t *tracker) applyRules(in inquiry, o observation) ruling {
+func (t *tracker) applyRules(in inquiry, o *observation) ruling {
 	if in.readOnly {
 		return ruling{}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
-	r, next := t.rules.judge(in.state.evidence, o)
+	r, next := t.rules.judge(in.state.evidence(), o)
 	if in.state.isAbout(in.node) { // The Node may have changed during the look-up.
-		in.state.evidence = next
+		in.state.setEvidence(&next)
 	}
 	return r
 }
 
 // record updates the node's back-off and the held gauge, and returns the decision.
-func (t *tracker) record(in inquiry, o observation, r ruling) Decision {
+func (t *tracker) record(in inquiry, o *observation, r ruling) Decision {
 	d := decisionFor(o, r)
 
 	t.mu.Lock()
@@ -295,12 +266,13 @@ func (t *tracker) witnessHealth(node *v1.Node) witnessHealth {
 	if s == nil || !s.isAbout(node) {
 		return witnessHealth{}
 	}
+	e := s.evidence()
 	missedAsWitness := !s.missedAsWitnessAt.IsZero()
 	return witnessHealth{
-		lastSeen:     s.evidence.lastSeen,
-		failingSince: s.evidence.failingSince,
+		lastSeen:     e.lastSeen,
+		failingSince: e.failingSince,
 		suspect:      s.backoff != nil || missedAsWitness,
-		seenAgain:    s.backoff == nil && missedAsWitness && s.evidence.lastSeen.After(s.missedAsWitnessAt),
+		seenAgain:    s.backoff == nil && missedAsWitness && e.lastSeen.After(s.missedAsWitnessAt),
 	}
 }
 

@@ -82,8 +82,8 @@ func (i *Instances[S]) search(ctx context.Context, in inquiry, s shortcut) searc
 	return searchResult{
 		serverID: server.ID.String(),
 		err:      err,
-		observe:  func() observation { return i.observe(ctx, in, server, err) },
-		complete: func(d Decision) answer { return i.complete(ctx, in, server, d) },
+		observe:  func() observation { return i.observe(ctx, in, &server, err) },
+		complete: func(d Decision) answer { return i.complete(ctx, in, &server, d) },
 	}
 }
 
@@ -133,9 +133,9 @@ func (c unboundNodes) decide(ctx context.Context, in inquiry) answer {
 
 	// A hit or an error in one part is one for all, so it resets the evidence of each.
 	for _, p := range c.parts {
-		p.tracker.applyRules(in.of(p.tracker), o)
+		p.tracker.applyRules(in.of(p.tracker), &o)
 	}
-	d := in.tracker.record(in, o, ruling{})
+	d := in.tracker.record(in, &o, ruling{})
 	if !d.found() {
 		return answer{Decision: d}
 	}
@@ -214,12 +214,12 @@ func (c unboundNodes) judgeAbsence(in inquiry, results []searchResult) Decision 
 	for at, r := range results {
 		o := r.observe()
 		o.result = inPart(r.part, o.result)
-		ruling := r.part.tracker.applyRules(in.of(r.part.tracker), o)
+		ruling := r.part.tracker.applyRules(in.of(r.part.tracker), &o)
 		if at == 0 || keepsLonger(ruling, verdict) {
 			decisive, verdict = o, ruling
 		}
 	}
-	return in.tracker.record(in, decisive, verdict)
+	return in.tracker.record(in, &decisive, verdict)
 }
 
 // keepsLonger prefers any hold to a deletion, and any other hold to one that only counts misses.

@@ -32,9 +32,11 @@ type deadlineRunner struct {
 type runningCall struct {
 	target target
 
-	// These are guarded by deadlineRunner.mu.
+	// These are guarded by deadlineRunner.mu. err and inTime are set with finished.
 	finished  bool
 	abandoned bool
+	err       error
+	inTime    bool
 }
 
 func newDeadlineRunner(timeout time.Duration) *deadlineRunner {
@@ -66,45 +68,45 @@ func (r *deadlineRunner) run(parent context.Context, t target, call backendCall)
 	defer cancel()
 
 	running := &runningCall{target: t}
-	done := make(chan error, 1)
 	go func() {
 		var err error = bugError("ended its goroutine without an answer")
 		defer func() {
-			r.finish(running)
-			done <- err
+			r.finish(running, err, ctx.Err() == nil)
+			cancel() // This wakes the caller.
 		}()
 		defer recoverInto(ctx, &err)
 		err = call(ctx)
 	}()
+	<-ctx.Done()
 
-	select {
-	case err := <-done:
-		// An SDK that was cut short may report anything, not-found included.
-		if err == nil || ctx.Err() == nil {
-			return err
-		}
-	case <-ctx.Done():
-		r.abandon(running)
+	// An SDK that was cut short may report anything, not-found included.
+	if !r.abandon(running) && (running.err == nil || running.inTime) {
+		return running.err
 	}
 	return cmp.Or(parent.Err(), fmt.Errorf("no answer within %s: %w", r.timeout, context.DeadlineExceeded))
 }
 
-func (r *deadlineRunner) abandon(call *runningCall) {
+// abandon returns false if the call has finished.
+func (r *deadlineRunner) abandon(call *runningCall) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
-	if !call.finished {
-		call.abandoned = true
-		r.stuck[call.target]++
-		r.stuckTotal++
+	if call.finished {
+		return false
 	}
+	call.abandoned = true
+	r.stuck[call.target]++
+	r.stuckTotal++
+	return true
 }
 
-func (r *deadlineRunner) finish(call *runningCall) {
+func (r *deadlineRunner) finish(call *runningCall, err error, inTime bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
 	call.finished = true
+	call.err = err
+	call.inTime = inTime
 	if !call.abandoned {
 		return
 	}

@@ -39,7 +39,8 @@ func (c *Codec) Parse(providerID string) (ID, error) {
 		s = c.normalize(s)
 	}
 
-	values := make([]string, len(c.parts))
+	// Every cached answer parses an ID, so the usual few parts stay on the stack.
+	values := slices.Grow(make([]string, 0, 4), len(c.parts))[:len(c.parts)]
 	for _, f := range c.forms {
 		rest, ok := strings.CutPrefix(s, f.prefix)
 		if ok && len(s) <= maxLength && match(c.parts, f.fields, rest, values) {
@@ -110,7 +111,7 @@ func (c *Codec) build(given []string) (ID, error) {
 		return ID{}, err
 	}
 	for _, f := range c.forms {
-		if text, ok := f.write(want.values); ok {
+		if text, ok := f.write(values); ok {
 			if got, err := c.Parse(text); err == nil && got.Equal(want) {
 				return got, nil
 			}
@@ -119,9 +120,9 @@ func (c *Codec) build(given []string) (ID, error) {
 	return malformed("no form reads back as the same server")
 }
 
-// assemble applies the pins and works out the key.
+// assemble applies the pins to values, and works out the key.
 func (c *Codec) assemble(text string, values []string) (ID, error) {
-	id := ID{codec: c, text: text, values: values}
+	id := ID{codec: c, text: text}
 	for at, p := range c.parts {
 		value := values[at]
 		switch {
@@ -135,10 +136,13 @@ func (c *Codec) assemble(text string, values []string) (ID, error) {
 				value = strings.ToLower(value)
 			}
 			if id.key != "" {
-				id.key += " " // no part holds a space
+				value = id.key + " " + value // No part holds a space.
 			}
-			id.key += value
+			id.key = value
 		}
+	}
+	if len(values) > 1 || id.key != values[0] {
+		id.values = slices.Clone(values)
 	}
 	return id, nil
 }

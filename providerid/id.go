@@ -9,9 +9,10 @@ import (
 // ID names one server. It is immutable. Two spellings can name the same server,
 // so == does not compile: use [ID.Equal], or [ID.Key] for a map.
 type ID struct {
-	codec  *Codec
-	text   string
-	key    string
+	codec *Codec
+	text  string
+	key   string
+	// values has one for each of the codec's parts. It is nil if the key is the only one.
 	values []string
 	err    error
 }
@@ -48,9 +49,16 @@ func (id ID) Part(name string) string {
 		return ""
 	}
 	if at := id.codec.index(name); at >= 0 {
-		return id.values[at]
+		return id.value(at)
 	}
 	return ""
+}
+
+func (id ID) value(at int) string {
+	if id.values == nil {
+		return id.key
+	}
+	return id.values[at]
 }
 
 // Key returns a string that two IDs of one codec share exactly when they name the
@@ -69,7 +77,7 @@ func (id ID) Scope() string {
 		if !p.identifies() || p.name == idPart {
 			continue
 		}
-		value := id.values[at]
+		value := id.value(at)
 		if p.fold {
 			value = strings.ToLower(value)
 		}

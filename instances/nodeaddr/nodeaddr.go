@@ -89,6 +89,8 @@ type entry struct {
 	position int
 }
 
+func (e entry) isIP() bool { return e.ip.IsValid() }
+
 // Apply returns the addresses for node, given its server's. It changes neither.
 //
 // IPs are ordered by Families, then Prefer, then Order. Names keep their places, lose a
@@ -118,13 +120,27 @@ func (p Policy) apply(
 		return nil, err
 	}
 
-	ips := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !e.ip.IsValid() })
-	if len(ips) == 0 {
+	if !slices.ContainsFunc(entries, entry.isIP) {
 		return nil, nil
 	}
-	if p.Order != BackendOrder && len(places) > 0 {
-		assignPlaces(node, ips, places)
+	if p.Order == BackendOrder {
+		places = nil
 	}
+	if len(places) > 0 || len(p.Families) > 0 || len(p.Prefer) > 0 {
+		p.sortIPs(node, entries, places)
+	}
+
+	addresses := make([]v1.NodeAddress, len(entries))
+	for i := range entries {
+		addresses[i] = entries[i].NodeAddress
+	}
+	return addresses, nil
+}
+
+// sortIPs orders the IPs among entries, and leaves the names where they are.
+func (p Policy) sortIPs(node *v1.Node, entries []entry, places []place) {
+	ips := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !e.isIP() })
+	assignPlaces(node, ips, places)
 	slices.SortStableFunc(ips, func(a, b entry) int {
 		return cmp.Or(
 			cmp.Compare(slices.Index(p.Families, family(a.ip)), slices.Index(p.Families, family(b.ip))),
@@ -132,14 +148,12 @@ func (p Policy) apply(
 			cmp.Compare(a.position, b.position))
 	})
 
-	addresses := make([]v1.NodeAddress, len(entries))
-	for i, e := range entries {
-		if e.ip.IsValid() {
-			e, ips = ips[0], ips[1:]
+	for i := range entries {
+		if entries[i].isIP() {
+			entries[i] = ips[0]
+			ips = ips[1:]
 		}
-		addresses[i] = e.NodeAddress
 	}
-	return addresses, nil
 }
 
 // preference is lower for an IP that Prefer puts earlier.
@@ -230,7 +244,7 @@ func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
 		return nil, fmt.Errorf("the kubelet's --node-ip %q is invalid (%w); correct it and restart the kubelet",
 			text, err)
 	}
-	noIPs := !slices.ContainsFunc(entries, func(e entry) bool { return e.ip.IsValid() })
+	noIPs := !slices.ContainsFunc(entries, entry.isIP)
 	for _, raw := range provided {
 		ip, _ := netip.AddrFromSlice(raw)
 		ip = ip.Unmap()
@@ -250,7 +264,7 @@ func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
 		// The provided IP alone would wipe the others while the cloud reports none.
 		current, _, _ := p.usable(node.Status.Addresses) // An unreadable status has nothing to keep.
 		for _, e := range current {
-			if e.ip.IsValid() && !slices.Contains(entries, e) {
+			if e.isIP() && !slices.Contains(entries, e) {
 				entries = append(entries, e)
 			}
 		}

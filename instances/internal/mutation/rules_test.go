@@ -111,7 +111,7 @@ var rules = []rule{
 	{"witnesses are read directly", "instances/instances.go", "mapper.Proof", "mapper.Poll"},
 	{
 		"a witness that was seen again is likely", "instances/tracker.go",
-		"s.evidence.lastSeen.After(s.missedAsWitnessAt)", "false",
+		"e.lastSeen.After(s.missedAsWitnessAt)", "false",
 	},
 	{"one that is about to go is unlikely", roster, "isMarkedForRemoval(node)", "false"},
 	{"likely witnesses come first", roster, "cmp.Compare(a.rank(), b.rank())", "0"},
@@ -152,7 +152,7 @@ var rules = []rule{
 	{"a failing part blocks a match", unbound, "!r.matches() && !r.hasNoCandidate()", "false"},
 	{"every part must let the Node go", unbound, "keepsLonger(ruling, verdict)", "false"},
 	{"an old list says nothing about a silent node", unbound, "mapper.Reporting(in.node)", "true"},
-	{"a hit in one part is one for all", unbound, "p.tracker.applyRules(in.of(p.tracker), o)", leftOut},
+	{"a hit in one part is one for all", unbound, "p.tracker.applyRules(in.of(p.tracker), &o)", leftOut},
 	{"an old list only rules out namesakes", unbound, "slices.ContainsFunc(results, searchResult.matches)", "true"},
 
 	// Isolation.

@@ -1,6 +1,6 @@
 // Package simulation has only tests. They run random schedules of changes and faults under
 // Kubernetes' own controllers, with a model of kubelets and of kube-controller-manager. Each
-// schedule runs once with a plain adapter and once with ours. docs/deletion.md has the results.
+// schedule runs once with a plain adapter and once with ours. docs/simulation.md has the results.
 //
 // A seed is drawn into a schedule (draw*_test.go), and a world plays it. The world knows the
 // truth, so it sees wrong deletions and bindings. It also times each duty of the CCM
