@@ -13,7 +13,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/informers"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/instancekit/instancekit/providerid"
@@ -34,7 +33,6 @@ type Part struct {
 type partAdapter interface {
 	answerer
 	cloudprovider.InformerUser
-	SetNodeLister(corelisters.NodeLister)
 	searchesLast() bool
 	search(ctx context.Context, in inquiry, shortcut shortcut) searchResult
 }
@@ -97,13 +95,6 @@ func Combine(parts ...Part) (*Combined, error) {
 func (c *Combined) SetInformers(factory informers.SharedInformerFactory) {
 	for _, p := range c.parts {
 		p.adapter.SetInformers(factory)
-	}
-}
-
-// SetNodeLister is [Instances.SetNodeLister] for every part.
-func (c *Combined) SetNodeLister(lister corelisters.NodeLister) {
-	for _, p := range c.parts {
-		p.adapter.SetNodeLister(lister)
 	}
 }
 

@@ -6,20 +6,16 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/instancekit/instancekit/providerid"
 )
-
-// NodeLister is the part of client-go's Node lister that [Mapper.SetNodeLister] needs.
-type NodeLister interface {
-	List(selector labels.Selector) ([]*v1.Node, error)
-}
 
 // A cluster is the Nodes of the adapter's lister, if it has one. They only guide choices, so a
 // lister that fails is as good as none.
 type cluster struct {
 	ids    *providerid.Codec
-	lister atomic.Pointer[NodeLister]
+	lister atomic.Pointer[corelisters.NodeLister]
 }
 
 func (c *cluster) nodes() []*v1.Node {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/instancekit/instancekit/mapper/internal/planner"
 	"github.com/instancekit/instancekit/providerid"
@@ -217,7 +218,7 @@ func (m *Mapper[S]) Notice(node *v1.Node) {
 
 // SetNodeLister is for an adapter that has the cluster's Nodes. The mapper learns from
 // them how much a list can save, and which servers should work when others fail.
-func (m *Mapper[S]) SetNodeLister(lister NodeLister) {
+func (m *Mapper[S]) SetNodeLister(lister corelisters.NodeLister) {
 	if lister != nil {
 		m.cluster.lister.Store(&lister)
 	}

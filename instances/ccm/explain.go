@@ -73,7 +73,9 @@ Without --diff, the exit code is 0 whatever the verdicts are.`,
 		if err != nil {
 			return err
 		}
-		s.adapter().SetNodeLister(lister)
+		for _, part := range s.setup.parts {
+			part.adapter.SetNodeLister(lister)
+		}
 
 		explanations := make([]explanation, len(nodes))
 		for i, node := range nodes {

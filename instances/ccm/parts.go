@@ -42,13 +42,13 @@ type adapter interface {
 	cloudprovider.InstancesV2
 	nodesync.Adapter
 	Decide(context.Context, *v1.Node) instances.Decision
-	SetNodeLister(corelisters.NodeLister)
 }
 
 // partAdapter is an adapter of any server type.
 type partAdapter interface {
 	adapter
 	Capabilities() instances.Capabilities
+	SetNodeLister(corelisters.NodeLister)
 	Part(name string) instances.Part
 	list(ctx context.Context, name string, groups discovery, tag string) (nodegroup.Part, []nodegroup.Group, error)
 }
