@@ -103,6 +103,20 @@ func (s *suite[S]) eachRead(m machine, check func([]S, error) error) error {
 	return nil
 }
 
+// eachView runs check on the machine's server, as each supported read shows it.
+func (s *suite[S]) eachView(m machine, check func(S) error) error {
+	return s.eachRead(m, func(servers []S, err error) error {
+		if err != nil {
+			return err
+		}
+		server, err := s.pick(servers, m.id)
+		if err != nil {
+			return err
+		}
+		return check(server)
+	})
+}
+
 // find reads by ID as the mapper does: the list stands in for an unsupported look-up.
 func (s *suite[S]) find(id providerid.ID) (S, error) {
 	var none S

@@ -41,14 +41,7 @@ func (s *suite[S]) recordByID(id providerid.ID, node *v1.Node) (record, error) {
 func (s *suite[S]) visible(m machine) error {
 	return s.eventually(func() error {
 		var first *record
-		return s.eachRead(m, func(servers []S, err error) error {
-			if err != nil {
-				return err
-			}
-			server, err := s.pick(servers, m.id)
-			if err != nil {
-				return err
-			}
+		return s.eachView(m, func(server S) error {
 			got, err := s.record(server, m.joiningNode())
 			if err != nil {
 				return err

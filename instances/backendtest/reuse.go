@@ -49,15 +49,7 @@ func (s *suite[S]) reuse() error {
 // acceptsOwnServer checks the record of every read, since a thin one must not pass for another
 // machine.
 func (s *suite[S]) acceptsOwnServer(checker mapper.ReplacementChecker[S], m machine) error {
-	return s.eachRead(m, func(servers []S, err error) error {
-		if err != nil {
-			return err
-		}
-		server, err := s.pick(servers, m.id)
-		if err != nil {
-			return err
-		}
-
+	return s.eachView(m, func(server S) error {
 		if checker.Replaced(m.boundNode(), server) {
 			return fmt.Errorf("the method Replaced says true of %s and its own Node; in doubt, return false", m.id)
 		}
