@@ -77,7 +77,7 @@ func nodesJSON(nodes ...*v1.Node) string {
 	return string(data)
 }
 
-func run(t *testing.T, p provider, args ...string) (string, error) {
+func run[C any](t *testing.T, p ccm.Provider[C, fake.Server], args ...string) (string, error) {
 	t.Helper()
 	command, err := p.Command()
 	if err != nil {

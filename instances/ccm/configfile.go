@@ -88,6 +88,11 @@ func loadCloudConfig[C any](path string, decode func([]byte) (C, error)) (config
 
 	name := cmp.Or(path, "no --cloud-config given")
 	config, err := Decode[configFile[C]](name, data)
+	if err != nil && path == "" {
+		// There is no file to add a missing key to.
+		text := strings.ReplaceAll(err.Error(), "; add it", "; pass --cloud-config FILE with this key")
+		return config, errors.New(text)
+	}
 	if err != nil {
 		return config, err
 	}

@@ -128,6 +128,10 @@ func (p Provider[C, S]) open(
 	} else {
 		err = p.buildParts(ctx, &setup, config.instances, adjust)
 	}
+	if err != nil && flags.cloudConfig == "" {
+		return none, fmt.Errorf("setting up %s without a config file (pass --cloud-config FILE if it needs one): %w",
+			p.Name, err)
+	}
 	if err != nil {
 		return none, fmt.Errorf("setting up %s with --cloud-config %q: %w", p.Name, flags.cloudConfig, err)
 	}

@@ -21,17 +21,23 @@ const (
 // scalars that keep the text that was typed, and no YAML library offers these together.
 type binder struct {
 	file       string
-	lenient    bool     // whether unknown keys are skipped
-	omit       []string // the paths within an object that are not bound
-	objectPath string   // the start of every path within the current object
-	budget     int64    // how much work is left, because aliases can make a small file huge
+	root       reflect.Type // the type of the whole file, or of each object in it
+	lenient    bool         // whether unknown keys are skipped
+	omit       []string     // the paths within an object that are not bound
+	objectPath string       // the start of every path within the current object
+	budget     int64        // how much work is left, because aliases can make a small file huge
 	fields     map[reflect.Type][]field
 	errs       []error
 	onKey      func(path string) // is told of each key that is bound, within a Given
 }
 
-func newBinder(file string, size int64) *binder {
-	return &binder{file: file, budget: 100_000 + 10*size, fields: map[reflect.Type][]field{}}
+func newBinder[T any](file string, size int64) *binder {
+	return &binder{
+		file:   file,
+		root:   reflect.TypeFor[T](),
+		budget: 100_000 + 10*size,
+		fields: map[reflect.Type][]field{},
+	}
 }
 
 // An unboundList receives the nodes of a list, for a caller that binds them one by one.

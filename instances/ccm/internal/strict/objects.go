@@ -61,7 +61,7 @@ type objectReader[T any] struct {
 }
 
 func newObjectReader[T any](file string, size int64, options ObjectOptions[T]) objectReader[T] {
-	b := newBinder(file, size)
+	b := newBinder[T](file, size)
 	b.lenient = true
 	b.omit = options.Omit
 	return objectReader[T]{binder: b, checkItem: options.CheckItem}

@@ -39,7 +39,7 @@ func One[T any](file string, data []byte) (T, error) {
 		root = documents[0]
 	}
 
-	b := newBinder(file, int64(len(data)))
+	b := newBinder[T](file, int64(len(data)))
 	b.bind(root, reflect.ValueOf(&value).Elem(), "")
 	return value, errors.Join(b.errs...)
 }
@@ -56,7 +56,7 @@ func With[T any](file string, data []byte, decode func([]byte) (T, error)) (T, e
 		return value, fmt.Errorf("%s: %w", file, err)
 	}
 
-	b := newBinder(file, 0)
+	b := newBinder[T](file, 0)
 	b.bindStruct(&yaml.Node{Kind: yaml.MappingNode}, reflect.ValueOf(&value).Elem(), "")
 	return value, errors.Join(b.errs...)
 }

@@ -66,7 +66,7 @@ func (b *binder) bindStruct(n *yaml.Node, v reflect.Value, path string) {
 		i := slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.key, p.key.Value) })
 		if i < 0 {
 			if !b.lenient {
-				b.fail(p.key, path, unknownKey(p.key.Value, fields))
+				b.fail(p.key, path, b.unknownKey(p.key.Value, fields))
 			}
 			continue
 		}
@@ -155,18 +155,4 @@ func missingKey(f field) string {
 		return problem
 	}
 	return problem + ", or set the environment variable " + f.env
-}
-
-func unknownKey(key string, fields []field) string {
-	// In token:secret, the parser takes both words for the key. The second must not be shown.
-	if name, _, found := strings.Cut(key, ":"); found {
-		return fmt.Sprintf("put a space after the colon of %q", name)
-	}
-
-	var known []string
-	for _, f := range fields {
-		known = append(known, f.key)
-	}
-	slices.Sort(known)
-	return fmt.Sprintf("unknown key %q; the keys here are %s", key, strings.Join(slices.Compact(known), ", "))
 }
