@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -188,25 +189,40 @@ func classify(response *http.Response, err error, tokens []string) error {
 	}
 	text = strings.Join(strings.Fields(fmt.Sprintf("%.500s", text)), " ")
 
+	clean := &cleanError{text: text, err: err}
+	if response == nil {
+		return clean
+	}
+
+	clean.status = response.StatusCode
 	switch {
-	case response == nil:
 	case response.StatusCode == http.StatusNotFound && strings.Contains(response.Header.Get("Content-Type"), "json"):
-		return &cleanError{text: text, err: errors.Join(mapper.ErrNotFound, err)}
+		clean.err = errors.Join(mapper.ErrNotFound, err)
 	case response.StatusCode == http.StatusTooManyRequests,
 		response.StatusCode == http.StatusServiceUnavailable && response.Header.Get("Retry-After") != "":
-		return mapper.Throttled(&cleanError{text: text, err: err}, retryAfter(response.Header))
+		return mapper.Throttled(clean, retryAfter(response.Header))
 	}
-	return &cleanError{text: text, err: err}
+	return clean
 }
 
 // cleanError has no Unwrap, so that no logger can reach the text with the token.
 type cleanError struct {
-	text string
-	err  error
+	text   string
+	err    error
+	status int // 0 if there was no reply
 }
 
 func (e *cleanError) Error() string        { return e.text }
 func (e *cleanError) Is(target error) bool { return errors.Is(e.err, target) }
+
+// As gives out only a network's error, which has addresses and nothing of the request.
+func (e *cleanError) As(target any) bool {
+	network, ok := target.(**net.OpError)
+	return ok && errors.As(e.err, network)
+}
+
+// HTTPStatusCode lets the mapper fit its advice to the reply.
+func (e *cleanError) HTTPStatusCode() int { return e.status }
 
 // retryAfter returns how long the headers ask us to wait, or 0 if they do not say.
 func retryAfter(header http.Header) time.Duration {
