@@ -66,3 +66,14 @@ func TestAMissingConfigFileIsAskedFor(t *testing.T) {
 	_, err = run(t, p)
 	mentions(t, fmt.Sprint(err), "pass --cloud-config FILE", "the region is missing")
 }
+
+func TestAnEditedNodeIsToldWhatToWrite(t *testing.T) {
+	for item, want := range map[string]string{
+		`{kind: " Node", metadata: {name: a}}`:                                `"a" has the kind " Node", and not Node`,
+		`{metadata: {name: a, creationTimestamp: 2026-01-05 09:00:00+00:00}}`: "write a time such as 2026-01-05T09",
+	} {
+		nodes := write(t, "nodes.yaml", "kind: List\nitems: ["+item+"]")
+		_, err := run(t, over(newCloud()), "explain", "--nodes", nodes)
+		mentions(t, fmt.Sprint(err), want)
+	}
+}

@@ -151,6 +151,7 @@ func TestBadFilesNameTheLineTheKeyAndTheFix(t *testing.T) {
 		"id: a\ntags: {{x}}":            "template",
 		"id: a\n---\nid: b":             "f:3: a second document",
 		"id: a\ntags:\u00a0{}\nzone: b": "f: line 2: could not find expected ':'; the file is not valid YAML or JSON",
+		"id:\u00a0a\nzone: b":           "no-break spaces",
 		"```yaml\nid: a\n```":           "the file is not valid YAML or JSON",
 		"id: a\ntags:\n\tk: v":          "spaces, not tabs",
 		`{"id": "a", "tags": {`:         "check that it is complete",

@@ -49,7 +49,7 @@ func TestBadNodesFiles(t *testing.T) {
 			`file:1: items: found no list; write [a, b], or start each item with "- "`,
 		},
 		{"kind: List\nitems:\n- {spec: {}}", "file:3: items[0]: a Node has no metadata.name"},
-		{"kind: List\nitems: [{kind: Pod, metadata: {name: a}}]", `file:2: items[0]: "a" is a Pod, not a Node`},
+		{"kind: List\nitems: [{kind: Pod, metadata: {name: a}}]", `file:2: items[0]: "a" has the kind "Pod", and not Node`},
 		{first + "{}" + last, "file:5: items[1]: a Node has no metadata.name"},
 		{first + "null" + last, "file:5: items[1]: the item is empty; complete it or remove it"},
 		{first + `{"metadata": {"name": "a"}}` + last, `file has the node "a" twice`},

@@ -108,7 +108,7 @@ func checkNode(node *v1.Node) error {
 		return errors.New("a Node has no metadata.name")
 	}
 	if node.Kind != "" && !strings.EqualFold(node.Kind, "Node") {
-		return fmt.Errorf("%q is a %s, not a Node", node.Name, node.Kind)
+		return fmt.Errorf("%q has the kind %q, and not Node", node.Name, node.Kind)
 	}
 
 	for i := range node.Status.Conditions {

@@ -87,7 +87,7 @@ func parseYAML(content *io.SectionReader) ([]*yaml.Node, error) {
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s; the file is not valid YAML or JSON: check that it is complete, "+
-				"that it is saved as UTF-8, and its indentation (spaces, not tabs) and quotes",
+				"that it is saved as UTF-8, its quotes, and its spacing (spaces, not tabs or no-break spaces)",
 				strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 

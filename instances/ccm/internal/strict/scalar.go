@@ -3,6 +3,7 @@ package strict
 import (
 	"encoding"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -29,7 +30,12 @@ func isScalar(v reflect.Value) bool {
 
 func (b *binder) bindScalar(n *yaml.Node, v reflect.Value, path string) {
 	if n.Kind == yaml.ScalarNode {
-		if err := setScalar(v, n); err != nil {
+		err := setScalar(v, n)
+		var badTime *time.ParseError
+		if errors.As(err, &badTime) && badTime.Layout == time.RFC3339 {
+			err = doesNotFit(n.Value, "a time such as 2026-01-05T09:00:00Z")
+		}
+		if err != nil {
 			b.fail(n, path, err.Error())
 		}
 		return
