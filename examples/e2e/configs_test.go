@@ -157,7 +157,7 @@ func TestCCMsStartFromEitherConfig(t *testing.T) {
 
 // explainWorker returns all that explain prints about a node named as the mock's machine.
 func explainWorker(t *testing.T, s setup, more ...string) string {
-	c := &cluster{T: t, dir: t.TempDir()}
+	c := &cluster{TB: t, dir: t.TempDir()}
 	args, env := c.prepare(s, "worker")
 	nodes := c.write("nodes.yaml", "{apiVersion: v1, kind: List, items: [{kind: Node, metadata: {name: worker}}]}")
 	args = append([]string{"explain", "--nodes=" + nodes}, append(args, more...)...)
@@ -185,6 +185,7 @@ func TestConfigsAsUsersWriteThem(t *testing.T) {
 		want string
 	}{
 		"INI from Windows":       {ini("; The", "\ufeff; The", "\n", "\r\n"), found},
+		"pasted from a web page": {ini("= ", "=\u00a0"), found},
 		"in lower case":          {ini("[Global]", "[global]", "RoleARN", "rolearn"), found},
 		"the SDK's service IDs":  {ini("= ec2", "= EC2", "= sts", "= STS"), found},
 		"Region":                 {ini("Zone = eu-west-1b", "Region = eu-west-1"), found},
@@ -208,6 +209,8 @@ func TestConfigsAsUsersWriteThem(t *testing.T) {
 
 		"Equinix's variables":  {setup{"equinixmetal", `{"base-url": "{url}", "eipTag": "x"}`, metal}, found},
 		"our JSON for Equinix": {setup{"equinixmetal", `{"endpoint": "{url}", "instances": {}}`, metal}, found},
+		"a trailing comma":     {setup{"equinixmetal", `{"base-url": "{url}",}`, metal}, "is not valid JSON"},
+		"ours without quotes":  {setup{"equinixmetal", `{endpoint: "{url}",}`, metal}, found},
 		"a number for text":    {setup{"equinixmetal", `{"projectId": 1}`, metal}, "put the value in quotes"},
 
 		"cloudscale's URL with its version": {setup{"cloudscale", "",
@@ -236,7 +239,7 @@ func TestConfigsAsUsersWriteThem(t *testing.T) {
 }
 
 func TestOurAddressFamiliesComeBeforeTheINIFiles(t *testing.T) {
-	c := &cluster{T: t, dir: t.TempDir()}
+	c := &cluster{TB: t, dir: t.TempDir()}
 	options := c.write("instances.yaml", "instances: {addresses: {families: [IPv4]}}")
 	got := explainWorker(t, setup{"aws", awsINI, callerKeys}, "--instances-config="+options)
 	if !strings.Contains(got, "10.0.0.1") || strings.Contains(got, "2001:db8::1") {

@@ -46,8 +46,11 @@ func decodeConfig(data []byte) (Config, error) {
 		return Config{}, errors.ErrUnsupported
 	}
 
+	// Text that is pasted from a web page may have a no-break space before a value.
+	text := strings.ReplaceAll(string(data), "=\u00a0", "= ")
+
 	var file cloudConfig
-	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&file, string(data))); err != nil {
+	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&file, text)); err != nil {
 		return Config{}, fmt.Errorf("%w; write sections like [Global], and keys like Region = eu-west-1", err)
 	}
 

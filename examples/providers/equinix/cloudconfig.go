@@ -3,11 +3,14 @@ package equinix
 // This file reads the JSON file of Equinix's own CCM, cloud-sa.json.
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/instancekit/instancekit/instances/ccm"
 )
 
 // The keys of the two formats, in lower case. Equinix's also has several that start with "annotation".
@@ -30,7 +33,11 @@ func decodeConfig(data []byte) (Config, error) {
 		ProjectID string `json:"projectId"`
 		BaseURL   string `json:"base-url"`
 	}
-	if err := json.Unmarshal(data, &file); err != nil {
+	err := json.Unmarshal(data, &file)
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return Config{}, fmt.Errorf("%w; the file is not valid JSON: check its commas and quotes", err)
+	}
+	if err != nil {
 		return Config{}, fmt.Errorf("%w; put the value in quotes", err)
 	}
 	return Config{Token: file.APIKey, Project: file.ProjectID, Endpoint: file.BaseURL}, nil
@@ -40,7 +47,12 @@ func decodeConfig(data []byte) (Config, error) {
 // format may be JSON too, and there a misspelt key must stay an error.
 func isTheirs(data []byte) bool {
 	var object map[string]json.RawMessage
-	if json.Unmarshal(data, &object) != nil {
+	err := json.Unmarshal(data, &object)
+	if err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		// JSON with a slip, such as a trailing comma, is often still YAML, and its keys say whose it is.
+		object, err = ccm.Decode[map[string]json.RawMessage]("", data)
+	}
+	if err != nil {
 		return false
 	}
 

@@ -1,13 +1,11 @@
 package hetzner
 
 import (
-	"bytes"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 )
 
@@ -20,36 +18,20 @@ const nodesFile = `{apiVersion: v1, kind: List, items: [
 
 type variables = map[string]string
 
-// explain runs that command on nodesFile. It returns the output with single spaces, or the error.
+// explain runs that command on nodesFile. It returns the output or the error, with single spaces.
 func explain(t *testing.T, config string, env variables) string {
 	t.Helper()
 	for name, value := range env {
 		t.Setenv(name, value)
 	}
 
-	dir := t.TempDir()
-	files := map[string]string{
-		"config": config,
-		"nodes":  nodesFile,
-		"user":   mock.RobotUser,
-		"secret": mock.Token + "\n",
-	}
-	for name, content := range files {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
-	}
-
-	command, err := Provider.Command()
-	must(t, err)
-	var out bytes.Buffer
-	command.SetOut(&out)
-	command.SetErr(&out)
-	command.SetArgs([]string{
-		"explain", "--cloud-config", filepath.Join(dir, "config"), "--nodes", filepath.Join(dir, "nodes"),
+	out := ccmtest.Explain(t, Provider, map[string]string{
+		"cloud.conf": config,
+		"nodes.yaml": nodesFile,
+		"user":       mock.RobotUser,
+		"secret":     mock.Token + "\n",
 	})
-	if err := command.ExecuteContext(t.Context()); err != nil {
-		return err.Error()
-	}
-	return strings.Join(strings.Fields(out.String()), " ") + " "
+	return strings.Join(strings.Fields(out), " ") + " "
 }
 
 func TestVariables(t *testing.T) {

@@ -67,11 +67,14 @@ type Networking struct {
 
 // decodeConfig skips unknown sections and keys, because load balancers and volumes share the file.
 func decodeConfig(data []byte) (Config, error) {
+	// Text that is pasted from a web page may have a no-break space before a value.
+	text := strings.ReplaceAll(string(data), "=\u00a0", "= ")
+
 	var file struct {
 		Global     Global
 		Networking Networking
 	}
-	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&file, string(data))); err != nil {
+	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&file, text)); err != nil {
 		return Config{}, fmt.Errorf("%w; write sections like [Global], and keys like auth-url = \"https://...\"", err)
 	}
 	return Config{Global: file.Global, Networking: file.Networking}, nil

@@ -1,7 +1,6 @@
 package openstack
 
 import (
-	"bytes"
 	"encoding/pem"
 	"net/http/httptest"
 	"os"
@@ -11,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
@@ -20,24 +20,8 @@ import (
 // output, or the error.
 func explain(t *testing.T, files map[string]string) string {
 	t.Helper()
-	dir := t.TempDir()
 	files["nodes.yaml"] = "{apiVersion: v1, kind: Node, metadata: {name: web}}"
-	for name, content := range files {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
-	}
-
-	command, err := Provider.Command()
-	must(t, err)
-	var out bytes.Buffer
-	command.SetOut(&out)
-	command.SetErr(&out)
-	command.SetArgs([]string{
-		"explain", "--cloud-config", filepath.Join(dir, "cloud.conf"), "--nodes", filepath.Join(dir, "nodes.yaml"),
-	})
-	if err := command.ExecuteContext(t.Context()); err != nil {
-		return err.Error()
-	}
-	return out.String()
+	return ccmtest.Explain(t, Provider, files)
 }
 
 const otherSections = `
@@ -90,6 +74,7 @@ func TestCloudConf(t *testing.T) {
 		"application credential":  {credential, found},
 		"other sections and keys": {credential + "colour = blue\n" + otherSections, found},
 		"saved on Windows":        {windows, found},
+		"pasted from a web page":  {strings.ReplaceAll(credential, "= ", "=\u00a0"), found},
 		"letter case":             {strings.Replace(credential, "[Global]\nauth", "[global]\nAuth", 1), found},
 		"internal endpoints":      {credential + "os-endpoint-type = internal", found},
 		"no certificate check":    {credential + "ca-file = \"\"\ntls-insecure = true", found},
