@@ -71,11 +71,16 @@ func (s serviceOverride) applyToEC2(o *ec2.Options) {
 	if s.URL != "" {
 		o.BaseEndpoint = &s.URL
 	}
+	overrideSigning(o, s, ec2.WithSigV4SigningRegion, ec2.WithSigV4SigningName)
+}
+
+// overrideSigning takes the SDK's setters, because each service has its own type of options.
+func overrideSigning[O any](options *O, s serviceOverride, withRegion, withName func(string) func(*O)) {
 	if s.SigningRegion != "" {
-		ec2.WithSigV4SigningRegion(s.SigningRegion)(o)
+		withRegion(s.SigningRegion)(options)
 	}
 	if s.SigningName != "" {
-		ec2.WithSigV4SigningName(s.SigningName)(o)
+		withName(s.SigningName)(options)
 	}
 }
 

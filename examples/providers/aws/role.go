@@ -33,12 +33,7 @@ func assumeRole(sdk aws.Config, file cloudConfig) (aws.CredentialsProvider, erro
 		if override.URL != "" {
 			o.BaseEndpoint = &override.URL
 		}
-		if override.SigningRegion != "" {
-			sts.WithSigV4SigningRegion(override.SigningRegion)(o)
-		}
-		if override.SigningName != "" {
-			sts.WithSigV4SigningName(override.SigningName)(o)
-		}
+		overrideSigning(o, override, sts.WithSigV4SigningRegion, sts.WithSigV4SigningName)
 	})
 	provider := stscreds.NewAssumeRoleProvider(client, file.Global.RoleARN)
 
