@@ -45,7 +45,13 @@ func (b backend) List(ctx context.Context, _ mapper.ListOptions) ([]*server, str
 func (backend) State(s *server) mapper.State { return states[string(s.State)] }
 
 func (backend) Identify(s *server) mapper.Identity {
-	identity := mapper.Identity{ID: ids.ID(s.ID), Name: s.Name, Aliases: s.Aliases, Tags: s.Tags, SystemUUID: s.SystemUUID}
+	identity := mapper.Identity{
+		ID:         ids.ID(s.ID),
+		Name:       s.Name,
+		Aliases:    s.Aliases,
+		Tags:       s.Tags,
+		SystemUUID: s.SystemUUID,
+	}
 	for _, a := range s.Addresses {
 		identity.IPs = append(identity.IPs, mapper.ParseIPs(a.Address)...)
 	}

@@ -168,7 +168,8 @@ func (p Policy) usable(addresses []v1.NodeAddress) (entries []entry, badNames []
 		case isIP(address.Type):
 			ip, err := netip.ParseAddr(address.Address)
 			if err != nil {
-				return nil, nil, fmt.Errorf("its %s %q is not an IP address; correct the server's record or the backend",
+				return nil, nil, fmt.Errorf(
+					"its %s %q is not an IP address; correct the server's record or the backend",
 					address.Type, address.Address)
 			}
 			e.ip = ip.Unmap().WithZone("")

@@ -77,7 +77,9 @@ func (b backend) page(ctx context.Context, token string, filters ...types.Filter
 	return b.describe(ctx, input)
 }
 
-func (b backend) describe(ctx context.Context, input *ec2.DescribeInstancesInput) (found []*types.Instance, next string, _ error) {
+func (b backend) describe(
+	ctx context.Context, input *ec2.DescribeInstancesInput,
+) (found []*types.Instance, next string, _ error) {
 	output, err := b.client.DescribeInstances(ctx, input)
 	if errorCode(err) == "RequestLimitExceeded" { // its status is 503 or 400
 		return nil, "", mapper.Throttled(err, 0)
@@ -146,7 +148,11 @@ func interfaceIPs(nic types.InstanceNetworkInterface) []netip.Addr {
 }
 
 func (b backend) Metadata(_ context.Context, _ *v1.Node, i *types.Instance) (instances.Metadata, error) {
-	m := instances.Metadata{Type: string(i.InstanceType), Region: b.region, Zone: aws.ToString(placement(i).AvailabilityZone)}
+	m := instances.Metadata{
+		Type:   string(i.InstanceType),
+		Region: b.region,
+		Zone:   aws.ToString(placement(i).AvailabilityZone),
+	}
 	if zoneID := placement(i).AvailabilityZoneId; zoneID != nil {
 		m.Labels = map[string]string{"topology.k8s.aws/zone-id": *zoneID}
 	}
@@ -184,7 +190,10 @@ func addresses(i *types.Instance, family v1.IPFamily) (list []v1.NodeAddress) {
 
 func byDeviceIndex(a, b types.InstanceNetworkInterface) int {
 	detached := &types.InstanceNetworkInterfaceAttachment{DeviceIndex: aws.Int32(math.MaxInt32)}
-	return cmp.Compare(aws.ToInt32(cmp.Or(a.Attachment, detached).DeviceIndex), aws.ToInt32(cmp.Or(b.Attachment, detached).DeviceIndex))
+	return cmp.Compare(
+		aws.ToInt32(cmp.Or(a.Attachment, detached).DeviceIndex),
+		aws.ToInt32(cmp.Or(b.Attachment, detached).DeviceIndex),
+	)
 }
 
 func placement(i *types.Instance) *types.Placement { return cmp.Or(i.Placement, &types.Placement{}) }

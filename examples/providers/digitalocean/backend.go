@@ -22,7 +22,11 @@ import (
 var ids = providerid.MustCompile(providerid.Spec{Format: "digitalocean://{id:int}"})
 
 // An archived droplet stays unknown: nothing says that it can never run again.
-var states = map[string]mapper.State{"new": mapper.StateStarting, "active": mapper.StateRunning, "off": mapper.StateStopped}
+var states = map[string]mapper.State{
+	"new":    mapper.StateStarting,
+	"active": mapper.StateRunning,
+	"off":    mapper.StateStopped,
+}
 
 type backend struct {
 	droplets godo.DropletsService

@@ -18,7 +18,10 @@ import (
 	"github.com/instancekit/instancekit/providerid"
 )
 
-var ids = providerid.MustCompile(providerid.Spec{Format: "equinixmetal://{id:uuid}", Accept: []string{"packet://{id}", "{id}"}})
+var ids = providerid.MustCompile(providerid.Spec{
+	Format: "equinixmetal://{id:uuid}",
+	Accept: []string{"packet://{id}", "{id}"},
+})
 
 // A failed device stays unknown.
 var states = map[string]mapper.State{

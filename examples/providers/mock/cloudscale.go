@@ -55,7 +55,14 @@ func cloudscaleServer(m Machine) object {
 		add("private", nic.IPv4...)
 	}
 	return object{
-		"href": "/v1/servers/" + m.ID, "uuid": m.ID, "name": m.Name, "status": m.Status, "created_at": "2026-01-05T09:00:00Z",
-		"zone": object{"slug": "rma1"}, "flavor": object{"slug": "flex-4-2"}, "tags": m.Tags, "interfaces": interfaces,
+		"href":       "/v1/servers/" + m.ID,
+		"uuid":       m.ID,
+		"name":       m.Name,
+		"status":     m.Status,
+		"created_at": "2026-01-05T09:00:00Z",
+		"zone":       object{"slug": "rma1"},
+		"flavor":     object{"slug": "flex-4-2"},
+		"tags":       m.Tags,
+		"interfaces": interfaces,
 	}
 }

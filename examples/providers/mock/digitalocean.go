@@ -20,10 +20,17 @@ func DigitalOcean(t testing.TB) *API {
 			w.Header().Set("ratelimit-reset", strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10))
 		}
 		text := http.StatusText(status)
-		reply(w, status, object{"id": strings.ReplaceAll(strings.ToLower(text), " ", "_"), "message": text + ": " + r.Header.Get("Authorization")})
+		reply(w, status, object{
+			"id":      strings.ReplaceAll(strings.ToLower(text), " ", "_"),
+			"message": text + ": " + r.Header.Get("Authorization"),
+		})
 	}
 	return start(t, dialect{
-		id: func(n int) string { return strconv.Itoa(4000 + n) }, running: "active", stopped: "off", authorized: bearer, refuse: refuse,
+		id:         func(n int) string { return strconv.Itoa(4000 + n) },
+		running:    "active",
+		stopped:    "off",
+		authorized: bearer,
+		refuse:     refuse,
 		routes: func(a *API, mux *http.ServeMux) {
 			mux.HandleFunc("GET /v2/droplets", func(w http.ResponseWriter, r *http.Request) {
 				name, tag, kind := r.FormValue("name"), r.FormValue("tag_name"), r.FormValue("type")
@@ -32,7 +39,9 @@ func DigitalOcean(t testing.TB) *API {
 					return
 				}
 				all := a.where(func(m Machine) bool {
-					return m.GPU == (kind == "gpus") && (name == "" || strings.EqualFold(name, m.Name)) && (tag == "" || slices.Contains(flatTags(m, ":"), tag))
+					return m.GPU == (kind == "gpus") &&
+						(name == "" || strings.EqualFold(name, m.Name)) &&
+						(tag == "" || slices.Contains(flatTags(m, ":"), tag))
 				})
 				page, number, last := a.numberedPage(r, all, 20, 200)
 				link := func(n int) string { return "http://" + r.Host + pageURL(r, n) }
@@ -43,14 +52,21 @@ func DigitalOcean(t testing.TB) *API {
 				if number < last {
 					pages["next"], pages["last"] = link(number+1), link(last)
 				}
-				reply(w, http.StatusOK, object{"droplets": each(page, droplet), "links": object{"pages": pages}, "meta": object{"total": len(all)}})
+				reply(w, http.StatusOK, object{
+					"droplets": each(page, droplet),
+					"links":    object{"pages": pages},
+					"meta":     object{"total": len(all)},
+				})
 			})
 			mux.HandleFunc("GET /v2/droplets/{id}", func(w http.ResponseWriter, r *http.Request) {
 				if i := a.index(r.PathValue("id")); i >= 0 {
 					reply(w, http.StatusOK, object{"droplet": droplet(a.machines[i])})
 					return
 				}
-				reply(w, http.StatusNotFound, object{"id": "not_found", "message": "The resource you requested could not be found."})
+				reply(w, http.StatusNotFound, object{
+					"id":      "not_found",
+					"message": "The resource you requested could not be found.",
+				})
 			})
 		},
 	})

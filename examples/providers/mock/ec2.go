@@ -21,12 +21,16 @@ const AccessKey = "MOCKACCESSKEY"
 // private DNS name. Deleted machines linger as terminated.
 func EC2(t testing.TB) *API {
 	return start(t, dialect{
-		id: func(n int) string { return fmt.Sprintf("i-%017x", n) }, running: "running", stopped: "stopped", deleted: "terminated",
+		id:      func(n int) string { return fmt.Sprintf("i-%017x", n) },
+		running: "running",
+		stopped: "stopped",
+		deleted: "terminated",
 		authorized: func(r *http.Request) bool {
 			return strings.HasPrefix(r.Header.Get("Authorization"), "AWS4-HMAC-SHA256 Credential="+AccessKey+"/")
 		},
 		refuse: func(w http.ResponseWriter, _ *http.Request, status int) {
-			code := cmp.Or(map[int]string{401: "AuthFailure", 403: "UnauthorizedOperation", 429: "RequestLimitExceeded"}[status], "InternalError")
+			codes := map[int]string{401: "AuthFailure", 403: "UnauthorizedOperation", 429: "RequestLimitExceeded"}
+			code := cmp.Or(codes[status], "InternalError")
 			if status == http.StatusTooManyRequests {
 				status = http.StatusServiceUnavailable
 			}
@@ -38,7 +42,8 @@ func EC2(t testing.TB) *API {
 
 func ec2Error(w http.ResponseWriter, status int, code, message string) {
 	w.WriteHeader(status)
-	fmt.Fprintf(w, "<Response><Errors><Error>%s%s</Error></Errors><RequestID>1</RequestID></Response>", element("Code", code), element("Message", message))
+	fmt.Fprintf(w, "<Response><Errors><Error>%s%s</Error></Errors><RequestID>1</RequestID></Response>",
+		element("Code", code), element("Message", message))
 }
 
 func (a *API) describeInstances(w http.ResponseWriter, r *http.Request) {
@@ -90,7 +95,8 @@ func (a *API) describeInstances(w http.ResponseWriter, r *http.Request) {
 		body.WriteString("</instancesSet></item>")
 	}
 	w.Header().Set("Content-Type", "text/xml;charset=UTF-8")
-	fmt.Fprintf(w, `<DescribeInstancesResponse xmlns="http://ec2.amazonaws.com/doc/2016-11-15/"><reservationSet>%s</reservationSet>%s</DescribeInstancesResponse>`, &body, element("nextToken", next))
+	fmt.Fprintf(w, `<DescribeInstancesResponse xmlns="http://ec2.amazonaws.com/doc/2016-11-15/">`+
+		"<reservationSet>%s</reservationSet>%s</DescribeInstancesResponse>", &body, element("nextToken", next))
 }
 
 func numbered(r *http.Request, format string) (values []string) {
@@ -110,7 +116,8 @@ func ec2Filters(r *http.Request) func(Machine) bool {
 		values := numbered(r, fmt.Sprintf("Filter.%d.Value.%%d", i+1))
 		for j, value := range values {
 			values[j] = wildcard.ReplaceAllStringFunc(value, func(s string) string {
-				return cmp.Or(map[string]string{"*": ".*", "?": ".?", `\`: `\\`}[s], regexp.QuoteMeta(strings.TrimPrefix(s, `\`)))
+				special := map[string]string{"*": ".*", "?": ".?", `\`: `\\`}
+				return cmp.Or(special[s], regexp.QuoteMeta(strings.TrimPrefix(s, `\`)))
 			})
 		}
 		patterns[i] = regexp.MustCompile("^(?:" + strings.Join(values, "|") + ")$")
@@ -149,11 +156,21 @@ func element(name, text string) string {
 	return "<" + name + ">" + html.EscapeString(text) + "</" + name + ">"
 }
 
-var stateCodes = map[string]int{"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopping": 64, "stopped": 80}
+var stateCodes = map[string]int{
+	"pending":       0,
+	"running":       16,
+	"shutting-down": 32,
+	"terminated":    48,
+	"stopping":      64,
+	"stopped":       80,
+}
 
 func writeInstance(w io.Writer, m Machine) {
-	fmt.Fprintf(w, "<item>%s<instanceType>m5.large</instanceType><instanceState><code>%d</code>%s</instanceState>", element("instanceId", m.ID), stateCodes[m.Status], element("name", m.Status))
-	fmt.Fprint(w, "<placement><availabilityZone>eu-west-1b</availabilityZone><availabilityZoneId>euw1-az2</availabilityZoneId></placement>", element("privateDnsName", m.Name), "<tagSet>")
+	fmt.Fprintf(w, "<item>%s<instanceType>m5.large</instanceType><instanceState><code>%d</code>%s</instanceState>",
+		element("instanceId", m.ID), stateCodes[m.Status], element("name", m.Status))
+	fmt.Fprint(w, "<placement><availabilityZone>eu-west-1b</availabilityZone>",
+		"<availabilityZoneId>euw1-az2</availabilityZoneId></placement>")
+	fmt.Fprint(w, element("privateDnsName", m.Name), "<tagSet>")
 	for key, value := range m.Tags {
 		fmt.Fprint(w, "<item>", element("key", key), element("value", value), "</item>")
 	}
@@ -166,7 +183,8 @@ func writeInstance(w io.Writer, m Machine) {
 
 func writeNetwork(w io.Writer, m Machine) {
 	if m.PublicIPv4 != "" {
-		fmt.Fprint(w, element("ipAddress", m.PublicIPv4), element("dnsName", "ec2-"+strings.ReplaceAll(m.PublicIPv4, ".", "-")+".example"))
+		name := "ec2-" + strings.ReplaceAll(m.PublicIPv4, ".", "-") + ".example"
+		fmt.Fprint(w, element("ipAddress", m.PublicIPv4), element("dnsName", name))
 	}
 	fmt.Fprint(w, "<networkInterfaceSet>")
 	for _, nic := range m.NICs {
@@ -174,7 +192,9 @@ func writeNetwork(w io.Writer, m Machine) {
 		if nic.Detaching {
 			status = "detaching"
 		}
-		fmt.Fprintf(w, "<item><status>%s</status><attachment><deviceIndex>%d</deviceIndex></attachment><privateIpAddressesSet>", status, nic.Index)
+		fmt.Fprintf(w, "<item><status>%s</status><attachment><deviceIndex>%d</deviceIndex></attachment>",
+			status, nic.Index)
+		fmt.Fprint(w, "<privateIpAddressesSet>")
 		for i, ip := range nic.IPv4 {
 			fmt.Fprintf(w, "<item>%s<primary>%t</primary></item>", element("privateIpAddress", ip), i == 0)
 		}

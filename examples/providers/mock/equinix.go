@@ -29,14 +29,22 @@ func Equinix(t testing.TB) *API {
 				}
 				tag := r.FormValue("tag")
 				all := a.where(func(m Machine) bool {
-					return strings.Contains(m.Name, r.FormValue("hostname")) && (tag == "" || slices.Contains(flatTags(m, "="), tag))
+					return strings.Contains(m.Name, r.FormValue("hostname")) &&
+						(tag == "" || slices.Contains(flatTags(m, "="), tag))
 				})
 				page, number, last := a.numberedPage(r, all, 10, 100)
-				meta := object{"current_page": number, "last_page": last, "total": len(all), "self": object{"href": pageURL(r, number)}, "next": nil}
+				meta := object{
+					"current_page": number,
+					"last_page":    last,
+					"total":        len(all),
+					"self":         object{"href": pageURL(r, number)},
+					"next":         nil,
+				}
 				if number < last {
 					meta["next"] = object{"href": pageURL(r, number+1)}
 				}
-				reply(w, http.StatusOK, object{"devices": each(page, func(m Machine) object { return device(r, m) }), "meta": meta})
+				devices := each(page, func(m Machine) object { return device(r, m) })
+				reply(w, http.StatusOK, object{"devices": devices, "meta": meta})
 			})
 			mux.HandleFunc("GET /metal/v1/devices/{id}", func(w http.ResponseWriter, r *http.Request) {
 				switch i := a.index(r.PathValue("id")); {
@@ -56,7 +64,13 @@ func device(r *http.Request, m Machine) object {
 	addresses := []object{}
 	add := func(ip string, family int, public bool) {
 		if ip != "" {
-			addresses = append(addresses, object{"address": ip, "address_family": family, "public": public, "management": true, "cidr": 31})
+			addresses = append(addresses, object{
+				"address":        ip,
+				"address_family": family,
+				"public":         public,
+				"management":     true,
+				"cidr":           31,
+			})
 		}
 	}
 	add(m.PublicIPv4, 4, true)
@@ -65,8 +79,13 @@ func device(r *http.Request, m Machine) object {
 		add(nic.IPv4[0], 4, false)
 	}
 	d := object{"id": m.ID, "hostname": m.Name, "state": m.Status, "tags": flatTags(m, "="), "ip_addresses": addresses}
-	for name, nested := range map[string]object{"plan": {"slug": "c3.small.x86"}, "metro": {"code": "da"}, "facility": {"code": "da11"}} {
-		if d[name] = nested; !slices.Contains(strings.Split(r.FormValue("include"), ","), name) {
+	for name, nested := range map[string]object{
+		"plan":     {"slug": "c3.small.x86"},
+		"metro":    {"code": "da"},
+		"facility": {"code": "da11"},
+	} {
+		d[name] = nested
+		if !slices.Contains(strings.Split(r.FormValue("include"), ","), name) {
 			d[name] = object{"href": "/metal/v1/" + name}
 		}
 	}

@@ -26,7 +26,8 @@ func Summary(ctx context.Context, adapter cloudprovider.InstancesV2, node *v1.No
 	if err != nil {
 		return "error: " + err.Error()
 	}
-	return fmt.Sprintf("shutdown=%t id=%s type=%s region=%s zone=%s %v %v", shutdown, m.ProviderID, m.InstanceType, m.Region, m.Zone, m.NodeAddresses, m.AdditionalLabels)
+	return fmt.Sprintf("shutdown=%t id=%s type=%s region=%s zone=%s %v %v",
+		shutdown, m.ProviderID, m.InstanceType, m.Region, m.Zone, m.NodeAddresses, m.AdditionalLabels)
 }
 
 // Expect checks that each node's [Summary] contains the text.
