@@ -28,7 +28,7 @@ var assets = os.Getenv("KUBEBUILDER_ASSETS")
 
 // A cluster is an API server of the test's own, with the example's manifests applied.
 type cluster struct {
-	*testing.T
+	testing.TB
 	dir    string
 	config *rest.Config
 	client *kubernetes.Clientset
@@ -37,12 +37,16 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	t.Parallel()
+	return startCluster(t)
+}
+
+func startCluster(t testing.TB) *cluster {
 	if assets == "" {
 		t.Fatal(`KUBEBUILDER_ASSETS is not set; run "make test", which gets kube-apiserver and etcd`)
 	}
 	env := &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
 	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
-	c := &cluster{T: t, dir: t.TempDir()}
+	c := &cluster{TB: t, dir: t.TempDir()}
 	var err error
 	c.config, err = env.Start()
 	c.must(err)

@@ -56,6 +56,7 @@ type process struct {
 	log  func() string
 	kill func()
 	port string
+	pid  int
 }
 
 func (c *cluster) start(program string, env []string, args ...string) process {
@@ -67,6 +68,7 @@ func (c *cluster) start(program string, env []string, args ...string) process {
 	command.Stdout, command.Stderr, command.Env = file, file, c.environ(env...)
 	c.must(command.Start())
 	p := process{
+		pid:  command.Process.Pid,
 		kill: sync.OnceFunc(func() { _, _ = command.Process.Kill(), command.Wait() }),
 		log: func() string {
 			data, _ := os.ReadFile(file.Name())

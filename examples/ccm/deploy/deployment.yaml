@@ -37,7 +37,7 @@ spec:
           initialDelaySeconds: 15
         resources:
           # This fits 1,000 Nodes. Memory grows with their number, because the CCM caches each one.
-          requests: {cpu: 50m, memory: 128Mi}
+          requests: {cpu: 50m, memory: 192Mi}
         securityContext:
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}
