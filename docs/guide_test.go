@@ -125,7 +125,7 @@ spec: {providerID: acme://vm-0000}
 
 	t.Setenv("ACME_TOKEN", "")
 	const noToken = "no --cloud-config given: token: it is missing or empty; " +
-		"add it, or set the environment variable ACME_TOKEN"
+		"pass --cloud-config FILE with this key, or set the environment variable ACME_TOKEN"
 	if _, err := explain(); fmt.Sprint(err) != noToken {
 		t.Errorf("without a token: got %v, want %s", err, noToken)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"strings"
 	"time"
 
@@ -88,6 +90,7 @@ func pausedError(left time.Duration, cause error) error {
 // advice ends the message of a failed request.
 func advice(err error) string {
 	var bug bugError
+	var network *net.OpError
 	switch {
 	case errors.As(err, &bug), errors.Is(err, context.Canceled):
 		return ""
@@ -95,9 +98,25 @@ func advice(err error) string {
 		return "; if this lasts, raise the option maxStaleness or set requestsPerSecond"
 	case errors.Is(err, context.DeadlineExceeded):
 		return "; check the cloud API and the network to it, or raise the option timeout"
+	case statusOf(err) == http.StatusUnauthorized:
+		return "; check that the CCM's token or other credentials are right and have not expired"
+	case statusOf(err) == http.StatusForbidden:
+		return "; check that the CCM's token or other credentials have the right to read servers"
+	case errors.As(err, &network) && network.Op == "dial":
+		return "; check the endpoint in the CCM's config, and that the CCM can reach it"
 	default:
 		return "; if that names no fix, check the cloud API and the CCM's credentials"
 	}
+}
+
+// statusOf returns the HTTP status of a failed request, or 0. The errors of package restapi and of
+// the AWS SDK have one.
+func statusOf(err error) int {
+	var reply interface{ HTTPStatusCode() int }
+	if !errors.As(err, &reply) {
+		return 0
+	}
+	return reply.HTTPStatusCode()
 }
 
 // plainError is a failure that must not pass for absence, whatever it wraps.

@@ -57,7 +57,7 @@ type Config struct {
 		Regions        map[string]string `json:"regions"`
 		Zones          map[string]string `json:"zones"`
 	} `json:"topology"`
-	// Addresses is [nodeaddr.Policy].
+	// Addresses and MoreAddresses make up a [nodeaddr.Policy]. [Config.Options] returns it.
 	Addresses struct {
 		Families []v1.IPFamily  `json:"families"`
 		Include  []netip.Prefix `json:"include"`
