@@ -82,22 +82,31 @@ func (ws *witnesses) consult(ctx context.Context, h hearing) testimony {
 	}
 
 	// An uninitialized node's match can fail for many reasons, so it is the last resort.
-	var nearest iter.Seq[witness]
-	for _, fits := range []func(witness) bool{
+	var isNear func(witness) bool
+	for _, isNear = range []func(witness) bool{
 		func(w witness) bool { return w.hasID && h.domain.contains(w.domain) },
 		func(w witness) bool { return w.hasID && h.domain.withoutZone().contains(w.domain) },
 		func(w witness) bool { return w.hasID },
 		func(w witness) bool { return !w.hasID },
 	} {
-		if nearest = h.among(all, fits); !isEmpty(nearest) {
+		if !isEmpty(h.among(all, isNear)) {
 			break
 		}
 	}
+	nearest := h.among(all, isNear)
 
 	t := ws.hear(ctx, h, nearest)
 	if t.outcome == canSee {
 		return t
 	}
+
+	// A reporting node's server is read only every few minutes, so those that were tried may have
+	// been removed since. The lifecycle loop keeps finding these.
+	polled := h.among(all, func(w witness) bool { return isNear(w) && !w.reporting && !w.suspect })
+	if t.outcome == blind && !isEmpty(polled) && ws.hear(ctx, h, polled).outcome == canSee {
+		return testimony{outcome: canSee}
+	}
+
 	anyReports := false
 	for w := range nearest {
 		t.lastSeen = latest(t.lastSeen, w.lastSeen)

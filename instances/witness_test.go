@@ -146,3 +146,15 @@ func TestNodesThatAreAboutToGoAreTheLastWitnesses(t *testing.T) {
 		w.decides(w.Node("n"), confirming)
 	})
 }
+
+func TestSilentWitnessesAreReadIfTheReportingOnesAreMissing(t *testing.T) {
+	inWorld(t, instances.Options{}, false, func(w *world) {
+		// These have just been removed, with no warning, so their kubelets still count as reporting.
+		w.removeServers(w.fleet("removed", 20, "a", ready)...)
+		w.fleet("cut-off", 1, "a")
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+
+		w.decides(w.Node("n"), confirming)
+	})
+}

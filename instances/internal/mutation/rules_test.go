@@ -114,6 +114,8 @@ var rules = []rule{
 		"e.lastSeen.After(s.missedAsWitnessAt)", "false",
 	},
 	{"one that is about to go is unlikely", roster, "isMarkedForRemoval(node)", "false"},
+	{"silent witnesses are read after missing ones", witness, "ws.hear(ctx, h, polled).outcome == canSee", "false"},
+	{"but their lack proves nothing", witness, "!isEmpty(polled)", "true"},
 	{"likely witnesses come first", roster, "cmp.Compare(a.rank(), b.rank())", "0"},
 	{
 		"one read vouches for one miss", "instances/instances.go",
