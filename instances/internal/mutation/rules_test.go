@@ -46,6 +46,7 @@ var rules = []rule{
 	{"another Node has no evidence", deletion, "e.uid != node.UID", "false"},
 	{"another provider ID has none", deletion, "e.providerID != node.Spec.ProviderID", "false"},
 	{"a hit starts again", deletion, "o.finding == serverFound", "false"},
+	{"also where the rules are skipped", "instances/tracker.go", "s.sinceHit != nil || s.backoff != nil", "false"},
 	{"an error starts again", deletion, "e.misses = 0\n\t\te.failingSince = setOnce(e.failingSince, o.end)", leftOut},
 	{
 		"a report starts the misses and the blind hold again", deletion,
@@ -67,7 +68,8 @@ var rules = []rule{
 	{"contradiction takes two minutes", deletion, "o.end.Sub(e.disputedSince) >= disputeTime", "true"},
 	{"sync", deletion, "!o.nodesSynced", "false"},
 	{"silent witnesses hold for a time", deletion, "o.end.Before(until)", "false"},
-	{"announced by a terminating server", deletion, "e.wasTerminating", "false"},
+	{"announced by a terminating server", deletion,
+		"e.wasTerminating || isMarkedForRemoval(node)", "isMarkedForRemoval(node)"},
 	{"announced by a deletion time", deletion, "node.DeletionTimestamp != nil", "false"},
 	{"announced by a taint", deletion, "slices.Contains(removalTaints, t.Key)", "false"},
 	{
