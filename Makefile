@@ -4,7 +4,7 @@ BASE      ?= b1fa856
 VERSIONS  ?= v0.35.8 v0.36.6 v0.37.2
 NODES     ?= 500
 SCHEDULES ?= 10000
-FUZZTIME  ?= 3m
+FUZZTIME  ?= 100000x
 
 .PHONY: test check lint compat apidiff budget compare bench simulate mutate fuzz
 
@@ -44,6 +44,7 @@ simulate:
 mutate:
 	go test -tags mutate ./instances/internal/mutation -count=1 -timeout 1h -v
 
+# FUZZTIME is a count, because at the end of a duration Go may report its own deadline as a failure.
 fuzz:
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func||' | while read dir name; do \
 		go test $$dir -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit; done
