@@ -98,7 +98,8 @@ func (d Deletion) judge(e evidence, o *observation) (ruling, evidence) {
 	if e.uid != node.UID || e.providerID != node.Spec.ProviderID {
 		e = noEvidence(node)
 	}
-	// A hit starts everything again.
+	// A hit starts everything again. With nothing to clear, tracker.staysHealthy calls noteHit in
+	// place of judge, so anything else that a hit must record belongs in noteHit.
 	if o.finding == serverFound {
 		e.sinceHit = sinceHit{}
 		e.noteHit(o)

@@ -66,7 +66,8 @@ type Deletion struct {
 	// seconds.
 	MissInterval time.Duration
 	// Witnesses is how many other nodes' servers are tried, to show that the backend
-	// can see anything at all. The default is 3.
+	// can see anything at all. If reporting nodes' servers are missing, as many of
+	// silent nodes may be tried too. The default is 3.
 	Witnesses int
 	// BlindHold is how long Nodes are kept while no witness is found and none has a
 	// reporting kubelet, and how long a silent node is kept whose kubelet had reported while

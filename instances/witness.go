@@ -101,7 +101,8 @@ func (ws *witnesses) consult(ctx context.Context, h hearing) testimony {
 	}
 
 	// A reporting node's server is read only every few minutes, so those that were tried may have
-	// been removed since. The lifecycle loop keeps finding these.
+	// been removed since. A silent node's is read far more often, so one that was found last time
+	// can still show that the backend sees this domain.
 	polled := h.among(all, func(w witness) bool { return isNear(w) && !w.reporting && !w.suspect })
 	if t.outcome == blind && !isEmpty(polled) && ws.hear(ctx, h, polled).outcome == canSee {
 		return testimony{outcome: canSee}
