@@ -57,8 +57,7 @@ func (s *apiServer) react(action clienttesting.Action) (handled bool, result run
 	case clienttesting.ListActionImpl:
 		result = &v1.NodeList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(s.version)}, Items: s.list()}
 	case clienttesting.DeleteActionImpl:
-		s.version++
-		err = s.client.Tracker().Delete(nodeResource, "", a.Name)
+		err = s.delete(a.Name)
 	default:
 		return false, nil, nil
 	}
@@ -83,10 +82,33 @@ func (s *apiServer) watch(action clienttesting.Action) (bool, watch.Interface, e
 	return true, w, err
 }
 
+// register creates a Node. Like change it goes past the client, so a test's reactors see only the CCM.
+func (s *apiServer) register(node *v1.Node) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, err := s.create(node)
+	return err
+}
+
+// change edits a Node, if there is one of that name. The edit must leave it valid.
+func (s *apiServer) change(name string, edit func(*v1.Node)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if node, err := s.get(name); err == nil {
+		edit(node)
+		s.stamp(node)
+		_ = s.client.Tracker().Update(nodeResource, node, "") // It fails only if the Node is not there.
+	}
+}
+
 func (s *apiServer) create(object runtime.Object) (runtime.Object, error) {
 	node, ok := object.(*v1.Node)
 	if !ok || node == nil {
 		return nil, apierrors.NewBadRequest("the object is not a Node")
+	}
+
+	if _, err := s.get(node.Name); err == nil {
+		return nil, apierrors.NewAlreadyExists(nodeResource.GroupResource(), node.Name)
 	}
 
 	node.UID = uuid.NewUUID()
@@ -117,6 +139,7 @@ func (s *apiServer) update(object runtime.Object, subresource string) (runtime.O
 	}
 
 	node.UID, node.CreationTimestamp = old.UID, old.CreationTimestamp
+	node.DeletionTimestamp = old.DeletionTimestamp
 	if subresource == "status" {
 		node.Spec = old.Spec
 	} else {
@@ -125,7 +148,30 @@ func (s *apiServer) update(object runtime.Object, subresource string) (runtime.O
 	if err := s.admit(node, old); err != nil {
 		return nil, err
 	}
+	if node.DeletionTimestamp != nil && len(node.Finalizers) == 0 {
+		return node, s.client.Tracker().Delete(nodeResource, "", node.Name)
+	}
 	return node, s.client.Tracker().Update(nodeResource, node, "")
+}
+
+// delete removes a Node. One with finalizers is only marked, and goes with the last of them.
+func (s *apiServer) delete(name string) error {
+	node, err := s.get(name)
+	if err != nil {
+		return err
+	}
+	if len(node.Finalizers) == 0 {
+		s.version++
+		return s.client.Tracker().Delete(nodeResource, "", name)
+	}
+	if node.DeletionTimestamp != nil {
+		return nil
+	}
+
+	now := metav1.Now().Rfc3339Copy()
+	node.DeletionTimestamp = &now
+	s.stamp(node)
+	return s.client.Tracker().Update(nodeResource, node, "")
 }
 
 func (s *apiServer) patch(a clienttesting.PatchActionImpl) (runtime.Object, error) {
@@ -173,9 +219,13 @@ func (s *apiServer) admit(node, old *v1.Node) error {
 		return apierrors.NewInvalid(nodeKind.GroupKind(), node.Name, errs)
 	}
 
+	s.stamp(node)
+	return nil
+}
+
+func (s *apiServer) stamp(node *v1.Node) {
 	s.version++
 	node.ResourceVersion = strconv.Itoa(s.version)
-	return nil
 }
 
 func (s *apiServer) get(name string) (*v1.Node, error) {

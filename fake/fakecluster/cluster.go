@@ -2,7 +2,7 @@
 // process, around any InstancesV2, and on request that of package nodesync.
 //
 // Nodes live in a fake clientset, and are stamped and validated as an API server would.
-// There are no kubelets and no kube-controller-manager: a test sets Ready itself. The
+// A test either adds Nodes and sets Ready itself, or leaves both to a [Kubelet]. The
 // controllers visit Nodes in an arbitrary order that is the same in every run.
 //
 // The first cluster changes two process-wide settings. It raises
@@ -37,6 +37,8 @@ type Options struct {
 	MonitorPeriod time.Duration
 	// StatusPeriod is how often every node's addresses are refreshed: 5 minutes.
 	StatusPeriod time.Duration
+	// GracePeriod is how long a Node stays Ready after its [Kubelet] has stopped: 50 seconds.
+	GracePeriod time.Duration
 	// Workers is how many nodes the node controller handles at once: 1.
 	Workers int32
 	// Sync, if it asks for anything, runs the controller of package nodesync too. The InstancesV2
@@ -52,6 +54,9 @@ type Cluster struct {
 
 	busy chan struct{} // the lock of stop
 	stop func()        // stops the controllers; nil if they are not running
+
+	kubeletMu sync.Mutex        // protects leases, and the state of every Kubelet
+	leases    map[string]*lease // by Node name
 }
 
 var adaptProcess = sync.OnceFunc(func() {
@@ -63,7 +68,7 @@ var adaptProcess = sync.OnceFunc(func() {
 // time; most tests use [Test] instead.
 func New(o Options) *Cluster {
 	adaptProcess()
-	return &Cluster{options: o, api: newAPIServer(), busy: make(chan struct{}, 1)}
+	return &Cluster{options: o, api: newAPIServer(), busy: make(chan struct{}, 1), leases: map[string]*lease{}}
 }
 
 // Test runs f with a new cluster on a virtual clock, where time.Sleep(time.Hour) takes a
@@ -116,7 +121,7 @@ func (c *Cluster) UpdateStatus(name string, change func(*v1.Node)) error {
 	})
 }
 
-// Delete removes a Node, as an operator would.
+// Delete removes a Node, as an operator would. One with finalizers gets a deletion timestamp instead.
 func (c *Cluster) Delete(name string) error {
 	return c.Client().CoreV1().Nodes().Delete(context.Background(), name, metav1.DeleteOptions{})
 }

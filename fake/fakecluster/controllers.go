@@ -23,9 +23,14 @@ import (
 	"github.com/instancekit/instancekit/instances/nodesync"
 )
 
-// Start runs the controllers around instances, and gives it the informers if it is a
-// [cloudprovider.InformerUser]. Starting again, with a new adapter, is a restart of the
-// CCM.
+// initializer is the method of [cloudprovider.Interface] that a cloud passes on to its InstancesV2.
+type initializer interface {
+	Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{})
+}
+
+// Start runs the controllers around instances. First it calls Initialize and then SetInformers,
+// if instances has those methods, as Kubernetes does on a cloud. Starting again, with a new
+// adapter, is a restart of the CCM.
 func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 	if instances == nil {
 		return errors.New("the InstancesV2 is nil; pass the adapter to run the controllers around")
@@ -40,14 +45,17 @@ func (c *Cluster) Start(instances cloudprovider.InstancesV2) error {
 	if err != nil {
 		return err
 	}
-	if user, ok := instances.(cloudprovider.InformerUser); ok {
-		user.SetInformers(factory)
-	}
 
 	ctx, cancel := context.WithCancel(context.Background())
 	c.stop = func() {
 		cancel()
 		factory.Shutdown()
+	}
+	if user, ok := instances.(initializer); ok {
+		user.Initialize(completed.ClientBuilder, ctx.Done())
+	}
+	if user, ok := instances.(cloudprovider.InformerUser); ok {
+		user.SetInformers(factory)
 	}
 	if err := c.startSync(ctx, instances, factory); err != nil {
 		c.halt()
