@@ -199,7 +199,7 @@ func (i *Instances[S]) withPowerState(
 	if err != nil {
 		return failed(node, err)
 	}
-	if state == mapper.StateStopped {
+	if state.Halted() {
 		return present(node, server.ID.String(), state)
 	}
 	return d

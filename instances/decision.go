@@ -16,8 +16,12 @@ type Decision struct {
 	Message string
 	// Part names the part of a [Combined] that the decision is about, if there is one.
 	Part string
+	// Warnings say what had to be left out of the node's metadata, and how to mend that.
+	Warnings []string
 
 	cause error // of a failed look-up
+	// suspended says that a server which is shut down has kept its memory.
+	suspended bool
 }
 
 // Verdict is what happens to a node.

@@ -149,12 +149,6 @@ func (d Deletion) judge(e evidence, o *observation) (ruling, evidence) {
 		return hold(ReasonKubeletReporting, "its kubelet is reporting; if that lasts, "+fix), e
 	}
 
-	// Never.
-	if d.Never {
-		return hold(ReasonDeletionOff,
-			"the option deletion.never is set; delete the Node by hand if its server is gone"), e
-	}
-
 	// Claim: a machine of no cloud at all may have joined the cluster.
 	if needsProof && isUnclaimed(node) && !d.Unclaimed {
 		return hold(ReasonUnclaimed, "it has no provider ID and no uninitialized taint, so it may never "+
@@ -230,6 +224,12 @@ func (d Deletion) judge(e evidence, o *observation) (ruling, evidence) {
 	}
 	if mapper.Reporting(o.current) {
 		return hold(ReasonKubeletReporting, "its kubelet began to report during the check; wait for the next one"), e
+	}
+
+	// Never comes last, so that its reason marks just the Nodes that would be deleted.
+	if d.Never {
+		return hold(ReasonDeletionOff,
+			"the option deletion.never is set; delete the Node by hand if its server is gone"), e
 	}
 
 	return ruling{gone: true}, e

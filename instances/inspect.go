@@ -24,6 +24,27 @@ func (c *Combined) Inspect(ctx context.Context, node *v1.Node) (*cloudprovider.I
 	return inspect(ctx, c.route(node, askMetadata))
 }
 
+// Explain returns the decision about a node together with its metadata, for a command that shows
+// them. The error says why a server that was found has no metadata.
+func (i *Instances[S]) Explain(ctx context.Context, node *v1.Node) (Decision, *cloudprovider.InstanceMetadata, error) {
+	return explain(ctx, i.Decide(ctx, node), i.inquire(node, askMetadata))
+}
+
+// Explain is [Instances.Explain].
+func (c *Combined) Explain(ctx context.Context, node *v1.Node) (Decision, *cloudprovider.InstanceMetadata, error) {
+	return explain(ctx, c.Decide(ctx, node), c.route(node, askMetadata))
+}
+
+func explain(ctx context.Context, d Decision, in inquiry) (Decision, *cloudprovider.InstanceMetadata, error) {
+	if !d.found() {
+		return d, nil, nil
+	}
+	a := ask(ctx, in)
+	d.Warnings = a.Warnings
+	metadata, err := a.instanceMetadata(in.node)
+	return d, metadata, err
+}
+
 func inspect(ctx context.Context, in inquiry) (*cloudprovider.InstanceMetadata, error) {
 	in.readOnly = true
 	a := ask(ctx, in)
@@ -34,7 +55,7 @@ func inspect(ctx context.Context, in inquiry) (*cloudprovider.InstanceMetadata, 
 }
 
 // IsStopped reports whether a direct read, begun now, shows the node's server stopped. It
-// changes nothing. A missing server is an error.
+// changes nothing. A suspended server is not stopped, and a missing one is an error.
 func (i *Instances[S]) IsStopped(ctx context.Context, node *v1.Node) (bool, error) {
 	return isStopped(ctx, i.inquire(node, askShutdown))
 }
@@ -47,7 +68,9 @@ func (c *Combined) IsStopped(ctx context.Context, node *v1.Node) (bool, error) {
 func isStopped(ctx context.Context, in inquiry) (bool, error) {
 	in.readOnly = true
 	in.direct = true
-	return ask(ctx, in).isShutDown()
+	a := ask(ctx, in)
+	shutDown, err := a.isShutDown()
+	return shutDown && !a.suspended, err
 }
 
 // A metadataWatcher is called with each answer of InstanceMetadata.

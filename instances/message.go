@@ -50,8 +50,8 @@ func describeLookup(node *v1.Node, f finding, serverID string, state mapper.Stat
 
 func present(node *v1.Node, serverID string, state mapper.State) Decision {
 	d := Decision{Verdict: Present, Reason: ReasonServerFound}
-	if state == mapper.StateStopped {
-		d = Decision{Verdict: Shutdown, Reason: ReasonServerStopped}
+	if state.Halted() {
+		d = Decision{Verdict: Shutdown, Reason: ReasonServerStopped, suspended: state == mapper.StateSuspended}
 	}
 
 	is := " is "

@@ -31,7 +31,7 @@ func (a answer) instanceMetadata(node *v1.Node) (*cloudprovider.InstanceMetadata
 // withMetadata adds the metadata to the decision for a server that was found.
 func (i *Instances[S]) withMetadata(ctx context.Context, in inquiry, server *mapper.Server[S], d Decision) answer {
 	node := in.node
-	metadata, err := i.metadata(ctx, node, server, &in.state.addresses)
+	metadata, err := i.metadata(ctx, node, server, &in.state.addresses, &d)
 	if err != nil {
 		return answer{Decision: metadataFailed(node, err)}
 	}
@@ -46,7 +46,7 @@ func (i *Instances[S]) withMetadata(ctx context.Context, in inquiry, server *map
 
 // metadata shares no memory with the backend's answer, because the controller edits it.
 func (i *Instances[S]) metadata(
-	ctx context.Context, node *v1.Node, server *mapper.Server[S], history *nodeaddr.History,
+	ctx context.Context, node *v1.Node, server *mapper.Server[S], history *nodeaddr.History, d *Decision,
 ) (*cloudprovider.InstanceMetadata, error) {
 	var raw Metadata
 	record := server.Raw // The call may outlive this function, and needs no more than that.
@@ -68,13 +68,12 @@ func (i *Instances[S]) metadata(
 	}
 	labels, dropped := topology.Labels(i.withTagLabels(raw.Labels, server.Tags))
 	if len(dropped) > 0 {
-		level := 2 // Labels matter only at initialization.
-		if node.Spec.ProviderID == "" || mapper.Uninitialized(node) {
-			level = 0
+		warning := fmt.Sprintf("the labels %q of server %s are dropped, as their keys are invalid or reserved for "+
+			"Kubernetes; rename them, or set them with kubectl label", dropped, server.ID)
+		d.Warnings = []string{warning}
+		if node.Spec.ProviderID == "" || mapper.Uninitialized(node) { // Labels matter only at initialization.
+			klog.FromContext(ctx).Error(nil, "Dropped labels", "node", klog.KObj(node), "warning", warning)
 		}
-		klog.FromContext(ctx).V(level).Info(
-			"Dropped labels whose keys are invalid, or reserved for Kubernetes; rename them in the backend",
-			"node", klog.KObj(node), "keys", dropped)
 	}
 
 	return &cloudprovider.InstanceMetadata{

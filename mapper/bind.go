@@ -44,9 +44,9 @@ func (m *Mapper[S]) ensureOne(
 	}
 
 	server = matches[0]
-	if server.State == StateStopped && Reporting(node) {
-		return nil, nil, fmt.Errorf("%w: its kubelet is reporting, but the only match by %s, %s, is stopped; "+
-			"if that is another machine, rename or remove it", ErrUnmatched, s.matcher, server.ID)
+	if server.State.Halted() && Reporting(node) {
+		return nil, nil, fmt.Errorf("%w: its kubelet is reporting, but the only match by %s, %s, is %s; "+
+			"if that is another machine, rename or remove it", ErrUnmatched, s.matcher, server.ID, server.State)
 	}
 	if back, err := m.ids.Parse(server.ID.String()); err != nil || !back.Equal(server.ID) {
 		return nil, nil, bugError(fmt.Sprintf("made the ID %q with another codec than the adapter's", server.ID))

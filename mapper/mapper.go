@@ -224,15 +224,8 @@ func (m *Mapper[S]) SetNodeLister(lister corelisters.NodeLister) {
 	}
 }
 
-// Do runs an adapter's own backend call about a server, with the deadline, panic
-// recovery and throttling of the mapper's. If it returns an error, call may still be
-// running: do not read what it writes.
-func (m *Mapper[S]) Do(ctx context.Context, op Op, id providerid.ID, call func(context.Context) error) error {
-	return m.DoForNode(ctx, op, nil, id, call)
-}
-
-// DoForNode is [Mapper.Do] for the server of a node. If such calls keep failing, only
-// those for the node's region and zone are paused, and never a joining node's first.
+// DoForNode runs an adapter's own backend call about a node's server, with the deadline, panic
+// recovery and throttling of the mapper's. If it returns an error, call may still be running.
 func (m *Mapper[S]) DoForNode(
 	ctx context.Context, op Op, node *v1.Node, id providerid.ID, call func(context.Context) error,
 ) error {

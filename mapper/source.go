@@ -13,6 +13,7 @@ import (
 	"context"
 	"net/netip"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -58,8 +59,8 @@ type ReplacementChecker[S any] interface {
 // PowerStateReader is an optional interface of a [Source] whose cloud needs a request of
 // its own to tell whether a server is on. Only InstanceShutdown pays for it.
 type PowerStateReader[S any] interface {
-	// PowerState returns the server's state. Only [StateStopped] has an effect: the Node
-	// gets the shutdown taint.
+	// PowerState returns the server's state. Only [StateStopped] and [StateSuspended] have an
+	// effect: the Node gets the shutdown taint.
 	PowerState(ctx context.Context, server S) (State, error)
 }
 
@@ -86,6 +87,7 @@ type Identity struct {
 	Tags       map[string]string // for [Options.ClusterTags] and node groups
 	SystemUUID string            // for [BySystemUUID]
 	IPs        []netip.Addr      // for [ByIP]
+	Created    time.Time         // tells a server that replaces a Node's own from an older namesake
 }
 
 // ParseIPs returns those of the texts that are IP addresses, for [Identity.IPs]. APIs leave
@@ -140,6 +142,7 @@ const (
 	StateRunning     State = "running"     // exists
 	StateStopping    State = "stopping"    // exists
 	StateStopped     State = "stopped"     // exists; its Node gets the shutdown taint
+	StateSuspended   State = "suspended"   // as stopped, but it keeps its memory, so it is never out of service
 	StateTerminating State = "terminating" // exists, but no new node is bound to it
 	StateTerminated  State = "terminated"  // its Node is deleted once the kubelet is silent
 )
@@ -151,6 +154,9 @@ func (s State) String() string {
 	}
 	return string(s)
 }
+
+// Halted reports whether the server is stopped or suspended, and so runs no kubelet.
+func (s State) Halted() bool { return s == StateStopped || s == StateSuspended }
 
 // Ending reports whether the server is terminating or terminated.
 func (s State) Ending() bool { return s == StateTerminating || s == StateTerminated }
