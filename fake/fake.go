@@ -9,10 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -31,6 +29,7 @@ type Server struct {
 	Aliases            []string          // other names that a node may have
 	SystemUUID         string            // for [mapper.BySystemUUID]
 	Tags, Labels       map[string]string // the cloud's tags, and the labels for its Node
+	Created            time.Time         // as in [mapper.Identity]; zero for unknown
 }
 
 func (s Server) clone() Server {
@@ -52,9 +51,7 @@ type Backend struct {
 	pageSize int               // 0 for the default
 	faults   []*activeFault
 	calls    []Call
-
-	bucket     *rate.Limiter // nil without a quota
-	retryAfter time.Duration
+	bucket   *bucket // nil without a quota
 }
 
 // New returns a cloud with these servers.
@@ -149,9 +146,4 @@ func (b *Backend) SetPageSize(n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pageSize = max(n, 0)
-}
-
-// WithoutList returns the same cloud as a backend that cannot list.
-func (b *Backend) WithoutList() instances.Backend[Server] {
-	return struct{ instances.Backend[Server] }{b}
 }

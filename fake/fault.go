@@ -3,7 +3,11 @@ package fake
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -24,6 +28,10 @@ type Fault struct {
 	Times int
 	// For, if set, ends the fault after that long.
 	For time.Duration
+	// Share, if set, selects only that share of the calls: 0.3 is three in ten. Seed says which,
+	// whatever the order in which calls about different subjects come.
+	Share float64
+	Seed  uint64
 
 	// Latency delays the answer, which is as old as the call when it comes.
 	Latency time.Duration
@@ -33,18 +41,24 @@ type Fault struct {
 	IgnoreContext bool
 	// Err fails the call.
 	Err error
-	// Throttle fails the call as throttled, with this wait.
+	// Throttle fails the call as throttled, with this wait. [mapper.Off] is a 429 without Retry-After.
 	Throttle time.Duration
 	// Blind hides servers, as the wrong credentials do: not found, and not listed.
 	Blind bool
+	// Stale answers the selected calls with all servers as they were when the fault began.
+	Stale bool
 	// Panic makes the call panic.
 	Panic bool
 }
 
 type activeFault struct {
 	Fault
-	used int             // the calls that it has selected, under the backend's lock
 	over context.Context // done once it is ended, or For has passed
+
+	// The backend's lock guards these.
+	used     int             // the calls that it has selected
+	draws    map[Call]uint64 // how often each call was drawn for Share
+	snapshot *Backend        // nil unless it is Stale
 }
 
 // Inject starts a fault, and returns the function that ends it.
@@ -58,7 +72,11 @@ func (b *Backend) Inject(f Fault) (end func()) {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.faults = append(b.faults, &activeFault{Fault: f, over: over})
+	active := &activeFault{Fault: f, over: over, draws: map[Call]uint64{}}
+	if f.Stale {
+		active.snapshot = &Backend{servers: maps.Clone(b.servers), pageSize: b.pageSize}
+	}
+	b.faults = append(b.faults, active)
 	return end
 }
 
@@ -91,6 +109,16 @@ type faultSet []*activeFault
 
 func (faults faultSet) hide(s Server) bool {
 	return slices.ContainsFunc(faults, func(f *activeFault) bool { return f.Blind && f.selects(s) })
+}
+
+// view returns the cloud that the call reads: b, or the oldest snapshot of it.
+func (faults faultSet) view(b *Backend) *Backend {
+	for _, f := range faults {
+		if f.Stale {
+			return f.snapshot
+		}
+	}
+	return b
 }
 
 // serve answers a call. It reads first and plays the faults afterwards, so that a delayed answer
@@ -134,7 +162,7 @@ func (b *Backend) faultsFor(call Call) faultSet {
 
 	var faults faultSet
 	for _, f := range b.faults {
-		if f.selectsOp(call.Op) && b.concerns(call, f) {
+		if f.selectsOp(call.Op) && b.concerns(call, f) && f.draw(call) {
 			f.used++
 			faults = append(faults, f)
 		}
@@ -183,6 +211,16 @@ func (f *activeFault) selects(s Server) bool {
 		(f.Region == "" || f.Region == s.Region)
 }
 
+// draw reports whether this call is among the fault's Share.
+func (f *activeFault) draw(call Call) bool {
+	if f.Share == 0 {
+		return true
+	}
+	f.draws[call]++
+	seed := sha256.Sum256(fmt.Append(nil, f.Seed, call, f.draws[call]))
+	return rand.New(rand.NewChaCha8(seed)).Float64() < f.Share
+}
+
 // play does to a call what the fault says, and returns the call's error.
 func (f *activeFault) play(ctx context.Context) error {
 	if f.IgnoreContext {
@@ -207,8 +245,8 @@ func (f *activeFault) play(ctx context.Context) error {
 	if f.Panic {
 		panic("injected fault")
 	}
-	if f.Throttle > 0 {
-		return mapper.Throttled(cmp.Or(f.Err, errors.New("too many requests")), f.Throttle)
+	if f.Throttle != 0 {
+		return mapper.Throttled(cmp.Or(f.Err, errors.New("too many requests")), max(f.Throttle, 0))
 	}
 	return f.Err
 }

@@ -70,3 +70,23 @@ func TestQuotaCoversEveryRequest(t *testing.T) {
 		t.Errorf("got calls %v, want 6", calls)
 	}
 }
+
+func TestOtherClientsDrawOnTheQuota(t *testing.T) {
+	// A bucket that is asked for more than it gets serves everybody the same share.
+	for others, want := range map[float64]int{0: 1000, 10: 1000, 25: 770, 100: 200} {
+		synctest.Test(t, func(t *testing.T) {
+			cloud := fake.New(fake.Server{ID: "1"})
+			cloud.SetQuota(fake.Quota{Burst: 20, PerSecond: 20, OthersPerSecond: others})
+
+			got := 0
+			for range 1000 {
+				time.Sleep(time.Second)
+				got += answered(t, cloud, 1)
+			}
+			if got < want-50 || got > want+50 || len(cloud.Calls()) != 1000 {
+				t.Errorf("beside %v a second, %d of %d reads worked, want about %d of 1,000",
+					others, got, len(cloud.Calls()), want)
+			}
+		})
+	}
+}

@@ -24,7 +24,7 @@ func (b *Backend) LookupByID(ctx context.Context, id providerid.ID) (server Serv
 	var found bool
 	call := Call{Op: mapper.OpLookupByID, Subject: id.Value()}
 	err = b.serve(ctx, call, func(faults faultSet) {
-		stored, ok := b.servers[id.Value()]
+		stored, ok := faults.view(b).servers[id.Value()]
 		server = stored.clone()
 		found = ok && !faults.hide(stored)
 	})
@@ -45,8 +45,9 @@ func (b *Backend) LookupByName(ctx context.Context, q mapper.Query) (servers []S
 
 	call := Call{Op: mapper.OpLookupByName, Subject: q.Name}
 	err = b.serve(ctx, call, func(faults faultSet) {
-		for _, id := range b.ids() {
-			s := b.servers[id]
+		view := faults.view(b)
+		for _, id := range view.ids() {
+			s := view.servers[id]
 			matches := contains(s.Name) || slices.ContainsFunc(s.Aliases, contains)
 			if matches && !faults.hide(s) {
 				servers = append(servers, s.clone())
@@ -63,7 +64,7 @@ func (b *Backend) LookupByName(ctx context.Context, q mapper.Query) (servers []S
 func (b *Backend) List(ctx context.Context, o mapper.ListOptions) (page []Server, next string, err error) {
 	call := Call{Op: mapper.OpList, Subject: o.Token}
 	err = b.serve(ctx, call, func(faults faultSet) {
-		page, next = b.page(o.Token, faults)
+		page, next = faults.view(b).page(o.Token, faults)
 	})
 	if err != nil {
 		return nil, "", err
@@ -108,6 +109,7 @@ func (*Backend) Identify(s Server) mapper.Identity {
 		Aliases:    s.Aliases,
 		Tags:       s.Tags,
 		SystemUUID: s.SystemUUID,
+		Created:    s.Created,
 	}
 	for _, address := range s.Addresses {
 		if ip, err := netip.ParseAddr(address.Address); err == nil {
