@@ -26,6 +26,9 @@ func (b backend) LookupByID(ctx context.Context, id providerid.ID) (*server, err
 	if s, ok := inv.byID[id.Value()]; ok {
 		return s, nil
 	}
+	if inv.doubt != nil {
+		return nil, inv.doubt
+	}
 	return nil, mapper.ErrNotFound
 }
 
@@ -42,7 +45,12 @@ func (b backend) List(ctx context.Context, _ mapper.ListOptions) ([]*server, str
 	return inv.Servers, "", nil
 }
 
-func (backend) State(s *server) mapper.State { return states[string(s.State)] }
+func (backend) State(s *server) mapper.State {
+	if s.Err != nil {
+		return mapper.StateUnknown
+	}
+	return states[s.State]
+}
 
 func (backend) Identify(s *server) mapper.Identity {
 	identity := mapper.Identity{
@@ -61,8 +69,7 @@ func (backend) Identify(s *server) mapper.Identity {
 func (backend) Metadata(_ context.Context, _ *v1.Node, s *server) (instances.Metadata, error) {
 	metadata := instances.Metadata{Type: s.Type, Region: s.Region, Zone: s.Zone, Labels: s.Labels}
 	for _, a := range s.Addresses {
-		address := v1.NodeAddress{Type: v1.NodeAddressType(a.Type), Address: a.Address}
-		metadata.Addresses = append(metadata.Addresses, address)
+		metadata.Addresses = append(metadata.Addresses, v1.NodeAddress(a))
 	}
-	return metadata, nil
+	return metadata, s.Err
 }

@@ -26,7 +26,7 @@ func TestConformance(t *testing.T) {
 		save(t, path, string(data), time.Second)
 		return err
 	}
-	set := func(to state) func(context.Context, providerid.ID) error {
+	set := func(to string) func(context.Context, providerid.ID) error {
 		return func(_ context.Context, id providerid.ID) error {
 			servers[id.Value()].State = to
 			return write()

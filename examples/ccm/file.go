@@ -10,10 +10,13 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"k8s.io/klog/v2"
 )
 
 const (
-	maxInventorySize = 64 << 20
+	// maxInventorySize can be served in 1 GiB.
+	maxInventorySize = 8 << 20
 	// settleTime is how long a file must be left alone before we take it as written.
 	settleTime = 200 * time.Millisecond
 	// coarsestClock is the step of the coarsest file system's times. Within it a file can
@@ -104,6 +107,9 @@ func (f *inventoryFile) parse(data []byte) (*inventory, error) {
 	if err == nil && cutShort(data, f.lastGood) {
 		return nil, fmt.Errorf("%s is its last version cut off within a line; "+
 			"finish writing it, or if it is complete, end it with a newline", f.path)
+	}
+	if err == nil && len(inv.problems) > 0 {
+		klog.ErrorS(inv.problems[0], "The inventory has records that cannot be used", "records", len(inv.problems))
 	}
 	return inv, err
 }

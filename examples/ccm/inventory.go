@@ -3,9 +3,13 @@ package main
 // The format of the inventory.
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -18,12 +22,17 @@ type inventory struct {
 	Servers []*server `json:"servers" required:"true"`
 
 	byID map[string]*server
+	// problems has an error for each record with a bad value.
+	problems []error
+	// doubt is the first of them that could hide a server: a record that lacks a usable id, or that
+	// looks like the end of a file that is cut short.
+	doubt error
 }
 
 type server struct {
-	ID         string            `json:"id" required:"true"`
-	Name       string            `json:"name" required:"true"`
-	State      state             `json:"state" required:"true"`
+	ID         string            `json:"id"`
+	Name       string            `json:"name"`
+	State      string            `json:"state"`
 	Type       string            `json:"type"`
 	Region     string            `json:"region"`
 	Zone       string            `json:"zone"`
@@ -32,80 +41,134 @@ type server struct {
 	Aliases    []string          `json:"aliases"`
 	SystemUUID string            `json:"systemUUID"`
 	Labels     map[string]string `json:"labels"`
+
+	// Err says what is wrong with the record. Its server exists, but has no state and no metadata.
+	Err error `json:"-"`
 }
 
 type address struct {
-	Type    addressType `json:"type" required:"true"`
-	Address string      `json:"address" required:"true"`
+	Type    v1.NodeAddressType `json:"type"`
+	Address string             `json:"address"`
 }
-
-type state string
 
 var states = map[string]mapper.State{
 	"starting":    mapper.StateStarting,
 	"running":     mapper.StateRunning,
 	"stopping":    mapper.StateStopping,
 	"stopped":     mapper.StateStopped,
+	"suspended":   mapper.StateSuspended,
 	"terminating": mapper.StateTerminating,
 	"terminated":  mapper.StateTerminated,
 	"unknown":     mapper.StateUnknown,
 }
 
-func (s *state) UnmarshalText(text []byte) error {
-	word := strings.ToLower(string(text))
-	if _, ok := states[word]; !ok {
-		return fmt.Errorf("%q is no state; "+
-			"use starting, running, stopping, stopped, terminating, terminated or unknown", text)
-	}
-	*s = state(word)
-	return nil
+var addressTypes = []v1.NodeAddressType{
+	v1.NodeInternalIP, v1.NodeExternalIP, v1.NodeHostName, v1.NodeInternalDNS, v1.NodeExternalDNS,
 }
 
-type addressType v1.NodeAddressType
-
-func (t *addressType) UnmarshalText(text []byte) error {
-	types := []v1.NodeAddressType{
-		v1.NodeInternalIP, v1.NodeExternalIP, v1.NodeHostName, v1.NodeInternalDNS, v1.NodeExternalDNS,
-	}
-	for _, known := range types {
-		if strings.EqualFold(string(text), string(known)) {
-			*t = addressType(known)
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is no address type; use InternalIP, ExternalIP, Hostname, InternalDNS or ExternalDNS", text)
-}
-
+// parseInventory fails if the file's structure is wrong, because a slip of indentation or a lost "- "
+// can swallow other records. A bad value affects only its own record.
 func parseInventory(path string, data []byte) (*inventory, error) {
 	inv, err := ccm.Decode[inventory](path, data)
 	if err != nil {
 		return nil, err
 	}
 
-	inv.byID = make(map[string]*server, len(inv.Servers))
-	for i, s := range inv.Servers {
-		if err := inv.check(s); err != nil {
-			return nil, fmt.Errorf("%s: servers[%d]: %w", path, i, err)
+	records := inv.Servers
+	inv.Servers = make([]*server, 0, len(records))
+	inv.byID = make(map[string]*server, len(records))
+	for i, s := range records {
+		if s == nil {
+			return nil, fmt.Errorf("%s: servers[%d]: the item is empty; complete it or remove it", path, i)
 		}
-		inv.byID[s.ID] = s
+		inv.add(s, func(err error) error { return fmt.Errorf("%s: servers[%d]: %w", path, i, err) })
+	}
+	if len(records) > 0 && !bytes.HasSuffix(data, []byte("\n")) {
+		inv.doubt = cmp.Or(inv.doubt, records[len(records)-1].Err)
 	}
 	return &inv, nil
 }
 
-func (inv *inventory) check(s *server) error {
-	switch {
-	case s == nil:
-		return errors.New("the item is empty; complete it or remove it")
-	case ids.ID(s.ID).Err() != nil:
+// add checks a record. locate adds the record's place to an error.
+func (inv *inventory) add(s *server, locate func(error) error) {
+	s.normalize()
+	if err := s.checkIdentity(); err != nil {
+		s.Err = locate(err)
+		inv.doubt = cmp.Or(inv.doubt, s.Err)
+	} else if err := s.checkValues(); err != nil {
+		s.Err = locate(err)
+	}
+
+	if first := inv.byID[s.ID]; first != nil && s.ID != "" {
+		// Nobody can tell which is meant, so the node of either finds one record with this error.
+		s.Err = locate(fmt.Errorf("%q and %q both have the id %q; give each its own", first.Name, s.Name, s.ID))
+		first.Err = s.Err
+		first.Aliases = append(append(first.Aliases, s.Name), s.Aliases...)
+	} else {
+		inv.byID[s.ID] = s
+		inv.Servers = append(inv.Servers, s)
+	}
+
+	if s.Err != nil {
+		inv.problems = append(inv.problems, s.Err)
+	}
+}
+
+// normalize drops the spaces around each value, and corrects the letter case of our own words.
+func (s *server) normalize() {
+	for _, text := range []*string{&s.ID, &s.Name, &s.State, &s.Type, &s.Region, &s.Zone, &s.SystemUUID} {
+		*text = strings.TrimSpace(*text)
+	}
+	s.State = strings.ToLower(s.State)
+	s.Tags = trimmed(s.Tags)
+	s.Labels = trimmed(s.Labels)
+
+	for i, alias := range s.Aliases {
+		s.Aliases[i] = strings.TrimSpace(alias)
+	}
+	for i, a := range s.Addresses {
+		s.Addresses[i].Address = strings.TrimSpace(a.Address)
+		for _, known := range addressTypes {
+			if strings.EqualFold(strings.TrimSpace(string(a.Type)), string(known)) {
+				s.Addresses[i].Type = known
+			}
+		}
+	}
+}
+
+func trimmed(pairs map[string]string) map[string]string {
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		value := pairs[key]
+		delete(pairs, key)
+		pairs[strings.TrimSpace(key)] = strings.TrimSpace(value)
+	}
+	return pairs
+}
+
+func (s *server) checkIdentity() error {
+	if s.ID == "" || s.Name == "" || s.State == "" {
+		return errors.New("a server needs an id, a name and a state; add what is missing")
+	}
+	if ids.ID(s.ID).Err() != nil {
 		return fmt.Errorf(`%q is no id; use letters, digits, ".", "_" and "-"`, s.ID)
-	case inv.byID[s.ID] != nil:
-		return fmt.Errorf("%q and %q both have the id %q; give each its own", inv.byID[s.ID].Name, s.Name, s.ID)
-	case len(strings.Fields(s.Name)) != 1 || strings.TrimSpace(s.Name) != s.Name:
-		return fmt.Errorf("the name %q has a space, which no node's name has; remove it", s.Name)
+	}
+	return nil
+}
+
+func (s *server) checkValues() error {
+	if _, ok := states[s.State]; !ok {
+		return fmt.Errorf("%q is no state; use one of %s",
+			s.State, strings.Join(slices.Sorted(maps.Keys(states)), ", "))
 	}
 
 	for _, a := range s.Addresses {
-		if _, err := netip.ParseAddr(a.Address); err != nil && strings.HasSuffix(string(a.Type), "IP") {
+		_, notIP := netip.ParseAddr(a.Address)
+		switch {
+		case !slices.Contains(addressTypes, a.Type):
+			return fmt.Errorf("%q is no address type; use one of %s", a.Type, addressTypes)
+		case a.Address == "":
+			return fmt.Errorf("the %s of %q has no address; add it", a.Type, s.Name)
+		case notIP != nil && (a.Type == v1.NodeInternalIP || a.Type == v1.NodeExternalIP):
 			return fmt.Errorf("the %s of %q, %q, is no IP address; write it like 192.0.2.10", a.Type, s.Name, a.Address)
 		}
 	}

@@ -42,22 +42,16 @@ func TestScalarsMeanWhatWasTyped(t *testing.T) {
 }
 
 func TestABrokenFileIsAFailureAndNeverNoServers(t *testing.T) {
-	one := func(fields string) string { return "servers: [{id: 1, name: a, state: running, " + fields + "}]" }
 	for content, want := range map[string]string{
-		"":                                  "servers: it is missing or empty",
-		"# a comment\n":                     "servers: it is missing or empty",
-		"servers:\n":                        "servers: it is missing or empty",
-		"servers: [null]":                   "the item is empty",
-		"servers:\n- id: 1\n":               "servers[0].name: it is missing",
-		`{"servers": [{"id": "1",`:          "check that it is complete",
-		twoServers[:len(twoServers)-3]:      "cut off within a line",
-		twoServers + twoServers[9:]:         `"a" and "a" both have the id "1"`,
-		twoServers + "\x00\x00":             "control characters are not allowed",
-		"servers: [{id: 1, state: paused}]": `"paused" is no state`,
-		"servers: [{id: a/b, name: a, state: running}]":               `"a/b" is no id`,
-		"servers: [{id: 1, name: 'a ', state: running}]":              "has a space",
-		one("addresses: [{type: IP, address: a}]"):                    "no address type",
-		one("addresses: [{type: InternalIP, address: 192.0.2.1/24}]"): "no IP address",
+		"":                             "servers: it is missing or empty",
+		"# a comment\n":                "servers: it is missing or empty",
+		"servers:\n":                   "servers: it is missing or empty",
+		"servers:\n- id: 1\n  id: 2\n": `add the "- " that starts a new item`,
+		"servers: [{id: 1, zonee: a}]": `unknown key "zonee"`,
+		"servers: [null]":              "the item is empty",
+		`{"servers": [{"id": "1",`:     "check that it is complete",
+		twoServers[:len(twoServers)-3]: "cut off within a line",
+		twoServers + "\x00\x00":        "control characters are not allowed",
 	} {
 		b, path := newBackend(t)
 		for _, version := range []string{twoServers, content, twoServers} {
@@ -80,7 +74,7 @@ func TestUnreadableFiles(t *testing.T) {
 		want    string
 	}{
 		{func() error { return nil }, "restore the file"},
-		{func() error { return errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, 1<<36)) }, "the limit is 64"},
+		{func() error { return errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, 1<<36)) }, "the limit is 8"},
 		{func() error { return errors.Join(os.Remove(path), os.Mkdir(path, 0o700)) }, "not a regular file"},
 	} {
 		if err := step.prepare(); err != nil {
@@ -143,11 +137,11 @@ func FuzzInventory(f *testing.F) {
 			}
 			return
 		}
-		if inv.Servers == nil || len(inv.byID) != len(inv.Servers) {
+		if inv.Servers == nil || len(inv.byID) > len(inv.Servers) {
 			t.Errorf("%d servers, %d IDs", len(inv.Servers), len(inv.byID))
 		}
 		for _, s := range inv.Servers {
-			if identity := (backend{}).Identify(s); identity.ID.Value() != s.ID || identity.Name == "" || s.State == "" {
+			if id := (backend{}).Identify(s).ID; s.Err == nil && (id.Value() != s.ID || s.Name == "" || s.State == "") {
 				t.Errorf("accepted %+v", s)
 			}
 		}

@@ -197,7 +197,13 @@ func TestExplainWritesNothing(t *testing.T) {
 	time.Sleep(2 * time.Second) // minNodeAge
 	before := c.kubectl("", "get", "nodes", "-o", "yaml")
 
-	for _, source := range []string{"--kubeconfig=" + c.admin, "--nodes=" + c.write("nodes.yaml", before), "--nodes=" + c.write("nodes.json", c.kubectl("", "get", "nodes", "-o", "json", "--show-managed-fields"))} {
+	for _, source := range []string{
+		"--kubeconfig=" + c.admin,
+		"--nodes=" + c.write("nodes.yaml", before),
+		"--nodes=" + c.write("nodes.json", c.kubectl("", "get", "nodes", "-o", "json", "--show-managed-fields")),
+		"--nodes=" + c.write("dump.json", c.kubectl("", "cluster-info", "dump")),
+		"--nodes=" + c.write("dump.yaml", c.kubectl("", "cluster-info", "dump", "-o", "yaml")),
+	} {
 		out, stderr, code := c.run("ccm", nil, "explain", "--cloud-config", inv.config, source)
 		if c.mentions(out, "dead      gone", "joining   present", "example://id-joining"); code != 0 || stderr != "" {
 			t.Errorf("%s: exit code %d, stderr %q", source, code, stderr)

@@ -14,17 +14,17 @@ import (
 
 func TestAMisplacedKeyIsToldItsPlace(t *testing.T) {
 	for _, c := range []struct{ flag, file, want string }{
-		{"--cloud-config", "maxStaleness: 1m", `"maxStaleness"; it belongs under instances;`},
-		{"--cloud-config", "Addresses: {order: backend}", `"Addresses"; it belongs under instances;`},
-		{"--cloud-config", "instances:\nsync: {labels: true}", `:2: unknown key "sync"; it belongs under instances;`},
-		{"--cloud-config", "tag: pool", "it belongs under nodeGroups;"},
-		{"--cloud-config", "instances: {misses: 2}", "it belongs under instances.deletion;"},
-		{"--cloud-config", "instances: {prefer: []}", "it belongs under instances.addresses;"},
-		{"--cloud-config", "instances: {parts: {a: {sync: {}}}}", "it belongs under instances;"},
-		{"--cloud-config", "instances: {project: p}", `"project"; it belongs at the top of the file;`},
-		{"--cloud-config", "instances: {nodeGroups: {}}", "it belongs at the top of the file;"},
+		{"--cloud-config", "maxStaleness: 1m", `"maxStaleness"; move it to instances;`},
+		{"--cloud-config", "Addresses: {order: backend}", `"Addresses"; move it to instances;`},
+		{"--cloud-config", "instances:\nsync: {labels: true}", `:2: unknown key "sync"; move it to instances;`},
+		{"--cloud-config", "tag: pool", "move it to nodeGroups;"},
+		{"--cloud-config", "instances: {misses: 2}", "move it to instances.deletion;"},
+		{"--cloud-config", "instances: {prefer: []}", "move it to instances.addresses;"},
+		{"--cloud-config", "instances: {parts: {a: {sync: {}}}}", "move it to instances;"},
+		{"--cloud-config", "instances: {project: p}", `"project"; move it to the top of the file;`},
+		{"--cloud-config", "instances: {nodeGroups: {}}", "move it to the top of the file;"},
 		{"--cloud-config", "instances: {projects: p}", `"projects"; the keys here are`},
-		{"--instances-config", "tagLabels: {a: b}", "it belongs under instances;"},
+		{"--instances-config", "tagLabels: {a: b}", "move it to instances;"},
 	} {
 		_, err := run(t, over(newCloud()), c.flag, write(t, "config.yaml", c.file))
 		mentions(t, fmt.Sprint(err), c.want)
@@ -65,15 +65,4 @@ func TestAMissingConfigFileIsAskedFor(t *testing.T) {
 	t.Setenv("ADVICE_TOKEN", "token")
 	_, err = run(t, p)
 	mentions(t, fmt.Sprint(err), "pass --cloud-config FILE", "the region is missing")
-}
-
-func TestAnEditedNodeIsToldWhatToWrite(t *testing.T) {
-	for item, want := range map[string]string{
-		`{kind: " Node", metadata: {name: a}}`:                                `"a" has the kind " Node", and not Node`,
-		`{metadata: {name: a, creationTimestamp: 2026-01-05 09:00:00+00:00}}`: "write a time such as 2026-01-05T09",
-	} {
-		nodes := write(t, "nodes.yaml", "kind: List\nitems: ["+item+"]")
-		_, err := run(t, over(newCloud()), "explain", "--nodes", nodes)
-		mentions(t, fmt.Sprint(err), want)
-	}
 }

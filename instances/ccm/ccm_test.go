@@ -200,17 +200,15 @@ func TestExplainTakesWitnessesFromAllNodes(t *testing.T) {
 }
 
 func TestNodesFiles(t *testing.T) {
-	const node = "kind: Node\nmetadata: {name: 0123}\nnewField: 1\nspec: {providerID: fake://x}\n"
-	const reporting = "Status: {conditions: [{type: ready, status: true, lastHeartbeatTime: 2026-01-01T00:00:00Z}]}"
+	const node = "kind: Node\nmetadata: {name: '0123'}\nnewField: 1\nspec: {providerID: fake://x}\n"
+	const reporting = "status: {conditions: [{type: Ready, status: 'True', lastHeartbeatTime: 2026-01-01T00:00:00Z}]}"
 	checkVerdicts(t, newCloud(), node, []verdict{{"0123", "gone", "ServerNotFound"}})
 	checkVerdicts(t, newCloud(), node+reporting, []verdict{{"0123", "unknown", "KubeletReporting"}})
 	checkVerdicts(t, newCloud(), "kind: List\nitems: []", []verdict{})
 
 	path := write(t, "nodes", "")
-	want := path + " is empty\n" + `--nodes takes the whole output of "kubectl get nodes -o yaml" or "-o json"`
-	if _, err := run(t, over(newCloud()), "explain", "--nodes", path); fmt.Sprint(err) != want {
-		t.Errorf("got %v, want %s", err, want)
-	}
+	_, err := run(t, over(newCloud()), "explain", "--nodes", path)
+	mentions(t, fmt.Sprint(err), path+": it has no Node", "kubectl get nodes")
 }
 
 func TestStartUpStopsOnBadInput(t *testing.T) {

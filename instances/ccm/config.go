@@ -19,7 +19,8 @@ import (
 // A field's json tag is its key, in any letter case; an unknown key is an error. The tag
 // required:"true" refuses a missing or empty value, and env:"NAME" lets that environment
 // variable override the file. A scalar means what was typed: a string keeps 0123 and no.
-// Durations are written like 30s. UTF-16, a byte order mark and CRLF are fine.
+// Durations are written like 30s. UTF-16, a byte order mark and CRLF are fine. Text that starts
+// with "!" or "&" needs quotes.
 //
 // The tag fileOf:"token" marks a key that names a file with the value of the key token. Either
 // of the two meets required, and both together are an error. [Setup.Secret] reads the file.
@@ -57,24 +58,18 @@ type Config struct {
 		Regions        map[string]string `json:"regions"`
 		Zones          map[string]string `json:"zones"`
 	} `json:"topology"`
-	// Addresses and MoreAddresses make up a [nodeaddr.Policy]. [Config.Options] returns it.
+	// Addresses is [nodeaddr.Policy].
 	Addresses struct {
 		Families []v1.IPFamily  `json:"families"`
 		Include  []netip.Prefix `json:"include"`
 		Exclude  []netip.Prefix `json:"exclude"`
 		Trusted  []netip.Prefix `json:"trusted"`
+		External []netip.Prefix `json:"external"`
+		Prefer   []netip.Prefix `json:"prefer"`
+		Order    nodeaddr.Order `json:"order"`
 	} `json:"addresses"`
-	// MoreAddresses holds the further keys of the section addresses.
-	MoreAddresses AddressesConfig `json:"-" extends:"addresses"`
 	// TagLabels is that of [instances.Options].
 	TagLabels map[string]string `json:"tagLabels"`
-}
-
-// AddressesConfig has the keys for the fields of these names in [nodeaddr.Policy].
-type AddressesConfig struct {
-	External []netip.Prefix `json:"external"`
-	Prefer   []netip.Prefix `json:"prefer"`
-	Order    nodeaddr.Order `json:"order"`
 }
 
 // Options returns the adapter's options. MaxStaleness defaults to 30 seconds.
@@ -104,9 +99,9 @@ func (c Config) Options() instances.Options {
 			Include:  c.Addresses.Include,
 			Exclude:  c.Addresses.Exclude,
 			Trusted:  c.Addresses.Trusted,
-			External: c.MoreAddresses.External,
-			Prefer:   c.MoreAddresses.Prefer,
-			Order:    c.MoreAddresses.Order,
+			External: c.Addresses.External,
+			Prefer:   c.Addresses.Prefer,
+			Order:    c.Addresses.Order,
 		},
 	}
 	if c.MaxStaleness != nil {

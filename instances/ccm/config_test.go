@@ -147,7 +147,7 @@ func TestBadFilesNameTheLineTheKeyAndTheFix(t *testing.T) {
 		"id: a\nlimits: {requestsPerSecond: '2,5'}":  "such as 2.5",
 		"id: a\nlimits: {deletion: {misses: -1}}":    "limits.deletion.misses:",
 		"id: a\nlimits: {addresses: {include: [a]}}": "limits.addresses.include[0]: \"a\" does not fit; write a network",
-		"id: a\nbad: {}":                "cannot be read from a file",
+		"id: a\nbad: 1":                 "cannot be read from a file",
 		"id: a\ntags: {{x}}":            "template",
 		"id: a\n---\nid: b":             "f:3: a second document",
 		"id: a\ntags:\u00a0{}\nzone: b": "f: line 2: could not find expected ':'; the file is not valid YAML or JSON",
@@ -159,7 +159,9 @@ func TestBadFilesNameTheLineTheKeyAndTheFix(t *testing.T) {
 		"\ufeffid: caf\xe9":             "invalid UTF-8",
 		"{\"id\": \"caf\xe9\"}":         "invalid UTF-8",
 		"i\x00d\x00":                    "saved as UTF-8",
-		"id: a\ntags: &t {<<: *t}":      "<< needs an alias of another section",
+		"id: a\ntags: &t {<<: *t}":      "nested too deeply",
+		"id: a\ntags: {<<: b}":          "<< needs an alias of another section",
+		`{"id": "a", "id": "b"}`:        `the key "id" is on line 1 too`,
 		bomb:                            "aliases expand too far",
 	} {
 		_, err := ccm.Decode[sample]("f", []byte(data))
@@ -200,4 +202,37 @@ func FuzzConfig(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTextThatYAMLTakesForATagIsRefused(t *testing.T) {
+	for data, key := range map[string]string{
+		"excludeSelector: !example.com/managed":         "excludeSelector",
+		"excludeSelector: !hunter2,!b":                  "excludeSelector",
+		"excludeSelector: !hunter2 b":                   "excludeSelector",
+		"excludeSelector: !!hunter2":                    "excludeSelector",
+		"excludeSelector: !!binary aGk=":                "excludeSelector",
+		"excludeSelector: &hunter2":                     "excludeSelector",
+		"# é\r\nexcludeSelector: ! example.com/managed": "excludeSelector",
+		"tagLabels: {é: ! hunter2}":                     "é",
+		"clusterTags:\n- !hunter2 a":                    "clusterTags",
+		"tagLabels:\n  !hunter2 a: b":                   "tagLabels",
+		"deletion: !include deletion.yaml":              "deletion",
+		"deletion: !custom {never: true}":               "deletion",
+	} {
+		_, err := ccm.Decode[ccm.Config]("f", []byte(data))
+		text := fmt.Sprint(err)
+		if !strings.Contains(text, key+": ") || !strings.Contains(text, "in quotes") || strings.Contains(text, "hunter2") {
+			t.Errorf("%q: got %v, want advice to quote %s, without its value", data, err, key)
+		}
+	}
+
+	for data, want := range map[string]string{
+		`excludeSelector: "!a"`:     "!a",
+		"excludeSelector: a!=b, !c": "a!=b, !c",
+		"excludeSelector: !!str 1":  "1",
+	} {
+		if got, err := ccm.Decode[ccm.Config]("f", []byte(data)); err != nil || got.ExcludeSelector != want {
+			t.Errorf("%q: got %q, %v", data, got.ExcludeSelector, err)
+		}
+	}
 }

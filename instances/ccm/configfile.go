@@ -147,20 +147,14 @@ func readConfig(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
 	defer file.Close()
-	return readAll(file, maxConfigSize)
-}
 
-func readAll(file *os.File, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
-	return data, checkSize(file.Name(), int64(len(data)), limit)
-}
-
-func checkSize(path string, size, limit int64) error {
-	if size > limit {
-		return fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file", path, limit>>20)
+	if len(data) > maxConfigSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; check that it is the right file",
+			path, maxConfigSize>>20)
 	}
-	return nil
+	return data, nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -111,8 +112,8 @@ func onlyWith[T any](
 // host turns a provider's controller into upstream's kind.
 func (s *session[C, S]) host(name string, start Controller[C, S]) app.ControllerInitFuncConstructor {
 	construct := func(_ app.ControllerInitContext, c *config.CompletedConfig, _ cloudprovider.Interface) app.InitFunc {
-		return func(ctx context.Context, _ controllerapp.ControllerContext) (controller.Interface, bool, error) {
-			cluster, err := connect(c, name)
+		return func(ctx context.Context, run controllerapp.ControllerContext) (controller.Interface, bool, error) {
+			cluster, err := connect(c, run, name)
 			if err == nil {
 				err = start(ctx, s.setup, s.servers(), cluster)
 			}
@@ -125,8 +126,19 @@ func (s *session[C, S]) host(name string, start Controller[C, S]) app.Controller
 	return app.ControllerInitFuncConstructor{Constructor: construct}
 }
 
-func connect(c *config.CompletedConfig, name string) (Cluster, error) {
-	restConfig, err := c.ClientBuilder.Config(name)
+// writeGate is the feature gate of k8s.io v0.38 under which a leader that has lost its lease cannot write.
+const writeGate = "LeaderElectionRecovery"
+
+// connect chooses a controller's client as upstream does. Under the write gate, only the context's
+// clients pass through it. Otherwise those would ignore --use-service-account-credentials.
+func connect(c *config.CompletedConfig, run controllerapp.ControllerContext, name string) (Cluster, error) {
+	clients := c.ClientBuilder
+	gates := utilfeature.DefaultMutableFeatureGate
+	if _, known := gates.GetAll()[writeGate]; known && gates.Enabled(writeGate) {
+		clients = run.ClientBuilder
+	}
+
+	restConfig, err := clients.Config(name)
 	if err != nil {
 		return Cluster{}, err
 	}

@@ -2,9 +2,7 @@ package ccm
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -26,19 +24,8 @@ type explanation struct {
 	Reason        instances.Reason  `json:"reason"`
 	Message       string            `json:"message"`
 	MetadataError string            `json:"metadataError,omitempty"`
+	Warnings      []string          `json:"warnings,omitempty"`
 	*nodesync.Prediction
-}
-
-// errDiffers is the result of explain --diff when it has shown a node. Its exit code is 2.
-var errDiffers = errors.New("some nodes differ from the cloud")
-
-// differs reports whether explain --diff shows the node.
-func (e explanation) differs() bool {
-	if e.Verdict == instances.Unmanaged {
-		return false
-	}
-	// A node that is gone or unknown has no prediction, and nor has one whose metadata is unusable.
-	return e.Prediction == nil || len(e.Drift) > 0
 }
 
 func (p Provider[C, S]) explainCommand() *cobra.Command {
@@ -49,7 +36,8 @@ func (p Provider[C, S]) explainCommand() *cobra.Command {
 		Long: `Say what this CCM would do with each node, and why. It changes nothing.
 
 A missing server is judged on one read, where the running CCM waits for several.
-Without --diff, the exit code is 0 whatever the verdicts are.`,
+The exit code is 1 if every look-up fails, or if --diff finds no node to compare.
+Otherwise, and without --diff, it is 0 whatever the verdicts are.`,
 	}
 	in.addFlags(command, p.Name)
 	diff := command.Flags().Bool("diff", false,
@@ -81,19 +69,9 @@ Without --diff, the exit code is 0 whatever the verdicts are.`,
 		for i, node := range nodes {
 			explanations[i] = explain(ctx, s.adapter(), node)
 		}
-		if *diff {
-			explanations = slices.DeleteFunc(explanations, func(e explanation) bool { return !e.differs() })
-		}
-
-		if in.output == "json" {
-			err = printJSON(command.OutOrStdout(), explanations)
-		} else {
-			err = printExplanations(command.OutOrStdout(), explanations, s.hasSeveralParts(), *diff)
-		}
-		if err == nil && *diff && len(explanations) > 0 {
-			return errDiffers
-		}
-		return err
+		return showExplanations(command.OutOrStdout(), nodes, explanations, explainFormat{
+			json: in.output == "json", parts: s.hasSeveralParts(), diff: *diff,
+		})
 	}
 	return command
 }
@@ -128,65 +106,28 @@ func listerOf(nodes []*v1.Node) (corelisters.NodeLister, error) {
 }
 
 func explain(ctx context.Context, adapter adapter, node *v1.Node) explanation {
-	d := adapter.Decide(ctx, node)
+	d, metadata, err := adapter.Explain(ctx, node)
 	e := explanation{Node: node.Name, Part: d.Part, Verdict: d.Verdict, Reason: d.Reason, Message: d.Message}
-	if d.Verdict == instances.Gone || d.Verdict == instances.Unknown {
-		e.MetadataError = d.Message // asking again would only cost a request
-		return e
-	}
-	if d.Verdict == instances.Unmanaged && !mapper.Uninitialized(node) {
+	e.Warnings = d.Warnings
+
+	switch {
+	case err != nil:
+		e.MetadataError = err.Error()
+	case d.Verdict == instances.Unmanaged && !mapper.Uninitialized(node):
 		// The CCM writes nothing to this Node.
 		e.Prediction = &nodesync.Prediction{
 			Addresses: []v1.NodeAddress{},
 			Labels:    map[string]string{},
 			Drift:     []nodesync.Drift{},
 		}
-		return e
+	case metadata == nil:
+		e.MetadataError = d.Message
+	default:
+		if prediction, err := nodesync.Predict(node, metadata); err != nil {
+			e.MetadataError = err.Error()
+		} else {
+			e.Prediction = &prediction
+		}
 	}
-
-	prediction, err := predict(ctx, adapter, node)
-	if err != nil {
-		e.MetadataError = err.Error()
-		return e
-	}
-	e.Prediction = &prediction
 	return e
-}
-
-func predict(ctx context.Context, adapter adapter, node *v1.Node) (nodesync.Prediction, error) {
-	metadata, err := adapter.Inspect(ctx, node)
-	if err != nil {
-		return nodesync.Prediction{}, err
-	}
-	return nodesync.Predict(node, metadata)
-}
-
-func printExplanations(out io.Writer, explanations []explanation, showParts, showDrift bool) error {
-	rows := [][]string{{"NODE", partColumn, "VERDICT", "REASON", "PROVIDER-ID", "TYPE", "REGION", "ZONE", "ADDRESSES"}}
-	var notes strings.Builder
-	for _, e := range explanations {
-		var m nodesync.Prediction
-		if e.Prediction != nil {
-			m = *e.Prediction
-		}
-		var addresses []string
-		for _, address := range m.Addresses {
-			addresses = append(addresses, address.Address)
-		}
-		rows = append(rows, []string{
-			e.Node, e.Part, string(e.Verdict), string(e.Reason),
-			m.ProviderID, m.InstanceType, m.Region, m.Zone, strings.Join(addresses, ","),
-		})
-		if e.MetadataError != "" {
-			notes.WriteString("\n" + e.MetadataError + "\n")
-		}
-		if showDrift && len(m.Drift) > 0 {
-			fmt.Fprintf(&notes, "\nnode %q differs from the cloud:\n", e.Node)
-			for _, d := range m.Drift {
-				fmt.Fprintf(&notes, "  %s is %q on the Node, and %q in the cloud\n", d.Field, d.Node, d.Cloud)
-			}
-		}
-	}
-	_, err := io.WriteString(out, table(rows, showParts)+notes.String())
-	return err
 }

@@ -129,16 +129,16 @@ func (d *discovery) prepare(in inputs, config groupsConfig) error {
 // list reads a part's servers, and the groups that the specs select, with their members in this part.
 func (a typedAdapter[S]) list(
 	ctx context.Context, name string, d discovery, tag string,
-) (nodegroup.Part, []nodegroup.Group, error) {
+) (nodegroup.Listing, []nodegroup.Group, error) {
 	m := a.Mapper()
 	m.Invalidate() // The provider may have turned the cache on.
 	servers, err := m.All(ctx)
 	if err != nil {
-		return nodegroup.Part{}, nil, err
+		return nodegroup.Listing{}, nil, err
 	}
 
 	groups, err := discover(ctx, d, tag, m, servers)
-	return nodegroup.NewPart(name, m, servers, a.Excludes), groups, err
+	return nodegroup.NewListing(name, m, servers, a.Excludes), groups, err
 }
 
 // mergeGroups adds one part's groups to those of the earlier parts. A group that both have gets

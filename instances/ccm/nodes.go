@@ -22,6 +22,8 @@ import (
 type inputs struct {
 	setupFlags
 	nodes, kubeconfig, output string
+
+	fromStdin []*v1.Node // Standard input can be read only once.
 }
 
 func (in *inputs) addFlags(command *cobra.Command, provider string) {
@@ -32,7 +34,8 @@ func (in *inputs) addFlags(command *cobra.Command, provider string) {
 	flags.StringVar(&in.clusterName, "cluster-name", "kubernetes", "The CCM's --cluster-name.")
 	flags.StringVar(&in.clusterCIDR, "cluster-cidr", "", "The CCM's --cluster-cidr.")
 	flags.StringVar(&in.nodes, "nodes", "",
-		`Read the Nodes from this output of "kubectl get nodes -o yaml" or "-o json".`)
+		`Read the Nodes from this output of "kubectl get nodes -o yaml" or "-o json", or of "kubectl cluster-info dump". `+
+			`"-" is standard input.`)
 	flags.StringVar(&in.kubeconfig, "kubeconfig", "", "Read the Nodes from this cluster. The default is kubectl's.")
 	flags.StringVarP(&in.output, "output", "o", "table", "The format: table or json.")
 
@@ -43,12 +46,20 @@ func (in *inputs) addFlags(command *cobra.Command, provider string) {
 		if in.output != "table" && in.output != "json" {
 			return fmt.Errorf("-o %s is no format; use table or json", in.output)
 		}
-		return nil
+
+		var err error
+		if in.nodes == "-" {
+			in.fromStdin, err = nodesFromPipe(command.InOrStdin())
+		}
+		return err
 	}
 }
 
 // readNodes returns the cluster's Nodes, sorted by name.
 func (in *inputs) readNodes(ctx context.Context) ([]*v1.Node, error) {
+	if in.nodes == "-" {
+		return sortedByName(in.fromStdin), nil
+	}
 	if in.nodes != "" {
 		nodes, err := nodesFromFile(in.nodes)
 		return sortedByName(nodes), err

@@ -1,146 +1,139 @@
 package ccm
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func decodeText(text string) ([]*v1.Node, error) {
-	return decodeNodes("file", io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
-}
-
 func TestBadNodesFiles(t *testing.T) {
 	const node = "kind: Node\nmetadata: {name: a}\n"
-	const first = "{\"items\": [\n{\"metadata\": {\"name\": \"a\"}, \"status\": {\"images\": [\n\n]}},\n"
-	const last = "\n], \"kind\": \"List\"}"
-	const noPairs = `found a single value or a list; write "key: value" pairs, with a space after each colon`
-	const cutJSON = "file: the JSON ends before its last bracket; check that it is complete"
+	const yamlList = "items:\n- metadata: {name: a}\nkind: List\n"
+	const first, last = `{"items": [{"metadata": {"name": "a"}}, `, `], "kind": "List"}`
 
 	for _, c := range []struct{ text, want string }{
-		{"", "file is empty"},
-		{node + "---\n" + node, `file has the node "a" twice`},
-		{"kind: Node", "file: a Node has no metadata.name"},
-		{"NAME STATUS\nworker-1 Ready", "file:1: " + noPairs},
-		{"[]", "file:1: " + noPairs},
-		{
-			node + "status: {conditions: [{type: ready, status: fine}]}",
-			`file: node "a": the status of Ready is "fine", and not True, False or Unknown`,
-		},
-		{
-			"items:\n- metadata: {name: a}",
-			`file has the kind "", and not Node, or List with items; it may be cut short`,
-		},
-		{
-			`{"kind": "List", "items": null}`,
-			`file has the kind "List", and not Node, or List with items; it may be cut short`,
-		},
-		{
-			`{"kind": "List", "items": {"a": 1}}`,
-			`file:1: items: found no list; write [a, b], or start each item with "- "`,
-		},
-		{"kind: List\nitems:\n- {spec: {}}", "file:3: items[0]: a Node has no metadata.name"},
-		{"kind: List\nitems: [{kind: Pod, metadata: {name: a}}]",
-			`file:2: items[0]: "a" has the kind "Pod", and not Node`},
-		{first + "{}" + last, "file:5: items[1]: a Node has no metadata.name"},
-		{first + "null" + last, "file:5: items[1]: the item is empty; complete it or remove it"},
-		{first + `{"metadata": {"name": "a"}}` + last, `file has the node "a" twice`},
-		{
-			first + `{"metadata": {"name": "b"}, "spec": {"unschedulable": 2}}` + last,
-			`file:5: items[1].spec.unschedulable: "2" does not fit; write true or false`,
-		},
-		{first, cutJSON},
-		{first + `{"metad`, cutJSON},
+		{"", "it has no Node"},
+		{"kind: EventList", "it has no Node"},
+		{node + "---\n" + node, `the node "a" is there twice`},
+		{yamlList + yamlList, "in item 1 of the list"},
+		{"items: []\nkind: List\nitems: []", `key "items" already set`},
+		{"kind: List\n#" + strings.Repeat(" ", maxYAMLPiece), "has a limit of 16 MiB"},
+		{"kind: Node", "a Node has no metadata.name"},
+		{"kind: Node\nmetadata: {name: 0123}", "cannot unmarshal number into Go struct field"},
+		{"NAME STATUS\nworker-1 Ready", "it is no Kubernetes object"},
+		{"[]", "it is no Kubernetes object"},
+		{node + "status: {conditions: [{type: Ready, status: fine}]}", `has the condition "Ready": "fine"`},
+		{node + "status: {conditions: [{type: ready, status: 'True'}]}", `has the condition "ready": "True"`},
+		{"items:\n- metadata: {name: a}", "it may be cut short"},
+		{"kind: List", "the List has no items"},
+		{`{"kind": "List", "items": {"a": 1}}`, "items is no list"},
+		{"kind: List\nitems: [{kind: Pod, metadata: {name: a}}]", `"a" has the kind "Pod", and not Node`},
+		{first + "null" + last, "a Node has no metadata.name"},
+		{first + `{"metadata": {"name": "b"}, "spec": {"unschedulable": 2}}` + last, "spec.unschedulable"},
+		{first, "it is cut short"},
 	} {
-		if _, err := decodeText(c.text); fmt.Sprint(err) != c.want {
+		_, err := nodesFromPipe(strings.NewReader(c.text))
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, "standard input: ") || !strings.Contains(got, c.want) {
 			t.Errorf("%q:\n got %v\nwant %s", c.text, err, c.want)
 		}
 	}
 }
 
-func TestUnusedNodeFieldsAreDropped(t *testing.T) {
-	const fields = `"metadata": {"name": "a", "labels": {"images": "x"}, "ManagedFields": [{"manager": "kubelet"}]},
-		"status": {"images": [{"sizeBytes": 1}], "volumesInUse": ["v"], "volumesAttached": [{"name": "v"}]}`
-	const node = `{"kind": "Node", ` + fields + `}`
-	const list = `{"kind": "List", "items": [` + node + `]}`
-	want := []*v1.Node{{
-		TypeMeta:   metav1.TypeMeta{Kind: "Node"},
-		ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"images": "x"}},
-	}}
+// endless repeats a byte.
+type endless byte
 
-	for _, text := range []string{node, list, "# YAML\n" + node, "# YAML\n" + list} {
-		got, err := decodeText(text)
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
-			t.Errorf("%s: %v (-want +got):\n%s", text, err, diff)
-		}
+func (e endless) Read(p []byte) (int, error) {
+	return copy(p, bytes.Repeat([]byte{byte(e)}, len(p))), nil
+}
+
+func TestNodesPastALimitAreRefused(t *testing.T) {
+	_, err := nodesFromPipe(io.MultiReader(strings.NewReader("kind: List"), endless(' ')))
+	if !strings.Contains(fmt.Sprint(err), "is larger than the limit") {
+		t.Errorf("endless input: got %v", err)
+	}
+
+	full := nodeSet{nodes: make([]*v1.Node, maxNodes), names: map[string]bool{}}
+	err = full.UnmarshalJSON([]byte(`{"kind": "Node", "metadata": {"name": "a"}}`))
+	if !strings.Contains(fmt.Sprint(err), "more Nodes than the limit") {
+		t.Errorf("one Node too many: got %v", err)
 	}
 }
 
-func TestJSONTakesNoMemoryForWhatIsNotKept(t *testing.T) {
-	many := strings.Repeat("{},", 100_000) + "{}"
-	for _, c := range []struct{ text, want string }{
-		{`{"items": [` + many + `], "kind": "List"}`, "file:1: items[0]: a Node has no metadata.name"},
-		{`{"items": [{"metadata": {"name": "a", "managedFields": [` + many + `]}}], "kind": "List"}`, "<nil>"},
-	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err := decodeText(c.text)
-		runtime.ReadMemStats(&after)
+func TestNodesFilesAsShellsSaveThem(t *testing.T) {
+	nodeType := metav1.TypeMeta{Kind: "Node"}
+	twoCPUs := v1.ResourceList{v1.ResourceCPU: resource.MustParse("2")}
 
-		// A parsed {} alone takes 50 times the size of its text.
-		allocated := after.TotalAlloc - before.TotalAlloc
-		if fmt.Sprint(err) != c.want || allocated > 20*uint64(len(c.text)) {
-			t.Errorf("%.60s: %v, after allocating %d bytes for %d of text", c.text, err, allocated, len(c.text))
-		}
+	values := map[string][]*v1.Node{
+		"none": nil,
+		"bare": {
+			{TypeMeta: nodeType, ObjectMeta: metav1.ObjectMeta{Name: "a"}},
+			{TypeMeta: nodeType, ObjectMeta: metav1.ObjectMeta{Name: "b"}},
+		},
+		"kubectl": {{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"},
+			ObjectMeta: metav1.ObjectMeta{
+				Name:              "worker-1",
+				UID:               "uid-1",
+				ResourceVersion:   "42",
+				CreationTimestamp: sampleTime,
+				DeletionTimestamp: &metav1.Time{Time: sampleTime.Add(24 * time.Hour)},
+				Finalizers:        []string{"example.com/drain"},
+				Labels:            map[string]string{"images": "cached", v1.LabelTopologyZone: "north-a"},
+				Annotations: map[string]string{
+					"alpha.kubernetes.io/provided-node-ip": "192.0.2.10",
+					"owner":                                "Zoë 😀",
+				},
+				OwnerReferences: []metav1.OwnerReference{
+					{APIVersion: "example.com/v1", Kind: "Claim", Name: "claim-1", UID: "uid-0"},
+				},
+			},
+			Spec: v1.NodeSpec{
+				PodCIDR:       "10.244.0.0/24",
+				PodCIDRs:      []string{"10.244.0.0/24"},
+				ProviderID:    "example://1001",
+				Unschedulable: true,
+				Taints: []v1.Taint{
+					{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: "NoSchedule"},
+				},
+			},
+			Status: v1.NodeStatus{
+				Addresses:   []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "192.0.2.10"}},
+				Allocatable: v1.ResourceList{v1.ResourceCPU: resource.MustParse("1900m")},
+				Capacity:    twoCPUs,
+				Conditions: []v1.NodeCondition{{
+					Type:               v1.NodeReady,
+					Status:             v1.ConditionTrue,
+					LastHeartbeatTime:  metav1.NewTime(sampleTime.Add(10 * time.Second)),
+					LastTransitionTime: sampleTime,
+					Reason:             "KubeletReady",
+					Message:            "kubelet is posting ready status",
+				}},
+				DaemonEndpoints: v1.NodeDaemonEndpoints{KubeletEndpoint: v1.DaemonEndpoint{Port: 10250}},
+				NodeInfo: v1.NodeSystemInfo{
+					KubeletVersion: "v1.34.3",
+					SystemUUID:     "11223344-5566-7788-99aa-bbccddeeff00",
+				},
+			},
+		}},
 	}
-}
 
-func TestNodesMayComeFromAPipe(t *testing.T) {
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer reader.Close()
-	fmt.Fprint(writer, "{kind: Node, metadata: {name: a}}")
-	writer.Close()
-
-	content, err := rereadable(reader, maxNodesSize)
-	if err != nil {
-		t.Fatal(err)
-	}
-	nodes, err := decodeNodes("pipe", content)
-	if err != nil || len(nodes) != 1 || nodes[0].Name != "a" {
-		t.Errorf("got %v, %v", nodes, err)
-	}
-}
-
-func TestANodesFilePastTheLimitIsRefused(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "nodes")
-	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, maxNodesSize+1)); err != nil {
-		t.Fatal(err)
-	}
-
-	want := "--nodes: " + path + " is larger than the limit of 256 MiB; check that it is the right file"
-	if _, err := nodesFromFile(path); fmt.Sprint(err) != want {
-		t.Errorf("got %v, want %s", err, want)
-	}
+	// The files have managedFields, images and volumes too, which are dropped.
+	checkFiles(t, "nodes", values, nodesFromFile)
 }
 
 func FuzzNodes(f *testing.F) {
-	f.Add([]byte("kind: List\nitems:\n- metadata: {name: a, creationTimestamp: 2026-01-01T00:00:00Z, labels: {a: b}}\n  status: {capacity: {cpu: 2}, conditions: [{type: Ready, status: True}]}"))
+	f.Add([]byte("kind: List\nitems:\n- metadata: {name: a, creationTimestamp: 2026-01-01T00:00:00Z, labels: {a: b}}\n  status: {capacity: {cpu: 2}, conditions: [{type: Ready, status: 'True'}]}"))
 	f.Add([]byte(`{"kind": "Node", "metadata": {"name": "a"}, "spec": {"taints": [{"key": "k", "timeAdded": null}]}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		nodes, err := decodeText(string(data))
-		if err != nil && (!strings.HasPrefix(err.Error(), "file") || nodes != nil) {
+		nodes, err := nodesFromPipe(bytes.NewReader(data))
+		if err != nil && (!strings.HasPrefix(err.Error(), "standard input") || nodes != nil) {
 			t.Errorf("%v does not name the file, or came with nodes", err)
 		}
 		for _, node := range nodes {

@@ -41,7 +41,7 @@ func NewPart[S any](name string, adapter *instances.Instances[S]) Part {
 type adapter interface {
 	cloudprovider.InstancesV2
 	nodesync.Adapter
-	Decide(context.Context, *v1.Node) instances.Decision
+	Explain(context.Context, *v1.Node) (instances.Decision, *cloudprovider.InstanceMetadata, error)
 }
 
 // partAdapter is an adapter of any server type.
@@ -50,7 +50,7 @@ type partAdapter interface {
 	Capabilities() instances.Capabilities
 	SetNodeLister(corelisters.NodeLister)
 	Part(name string) instances.Part
-	list(ctx context.Context, name string, groups discovery, tag string) (nodegroup.Part, []nodegroup.Group, error)
+	list(ctx context.Context, name string, groups discovery, tag string) (nodegroup.Listing, []nodegroup.Group, error)
 }
 
 type typedAdapter[S any] struct{ *instances.Instances[S] }
@@ -67,21 +67,24 @@ func (s Setup[C]) PartOptions(name string, base instances.Options) instances.Opt
 
 	section := s.partConfig.sections[name]
 	own := section.Value.Options()
-	for _, key := range section.Keys {
-		optionAt(&base, key).Set(optionAt(&own, key))
-	}
+	overlay(reflect.ValueOf(&base).Elem(), reflect.ValueOf(own), section.Keys)
 
 	s.partConfig.adjust(name, &base)
 	return base
 }
 
-// optionAt returns the option that a key of [Config] sets. The two have the same name.
-func optionAt(options *instances.Options, key string) reflect.Value {
-	option := reflect.ValueOf(options).Elem()
-	for name := range strings.SplitSeq(key, ".") {
-		option = option.FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) })
+// overlay copies the options whose keys the file gives. A key of [Config] has the name of its option.
+func overlay(base, own reflect.Value, given map[string]any) {
+	for key, value := range given {
+		isKey := func(field string) bool { return strings.EqualFold(field, key) }
+		to, from := base.FieldByNameFunc(isKey), own.FieldByNameFunc(isKey)
+		if to.Kind() == reflect.Struct {
+			section, _ := value.(map[string]any) // An empty section is nil.
+			overlay(to, from, section)
+		} else {
+			to.Set(from)
+		}
 	}
-	return option
 }
 
 // partConfig is what [Setup.PartOptions] works from.

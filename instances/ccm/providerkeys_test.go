@@ -83,12 +83,26 @@ func TestTheEnvironmentSetsAnyScalar(t *testing.T) {
 	checkKeys(t, "{port: http, token: a, wait: 1s, retry: yes, period: 1s, value: [a]}", want)
 }
 
-func TestAnEnvTagOnAListIsTheProvidersBug(t *testing.T) {
+func TestAnEnvTagOnAListIsRefused(t *testing.T) {
 	t.Setenv("KEYS_ZONES", "a")
-	const want = "f: zones: the type []string cannot be read from the environment variable KEYS_ZONES; " +
-		"report this bug to the CCM's maintainers"
-	if _, err := ccm.Decode[providerKeys]("f", nil); fmt.Sprint(err) != want {
-		t.Errorf("got %v, want %s", err, want)
+	_, err := ccm.Decode[providerKeys]("f", nil)
+	mentions(t, fmt.Sprint(err), "f: zones (or KEYS_ZONES): found no list")
+}
+
+func TestEmbeddedStructs(t *testing.T) {
+	type common struct {
+		Zone string `json:"zone"`
+	}
+	type Auth struct {
+		User string `json:"user"`
+	}
+	type keys struct {
+		common
+		Auth `json:"auth"`
+	}
+	got, err := ccm.Decode[keys]("f", []byte("zone: a\nauth: {user: b}"))
+	if err != nil || got != (keys{common{"a"}, Auth{"b"}}) {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
@@ -97,7 +111,7 @@ func TestBadFreeFormValues(t *testing.T) {
 	for text, want := range map[string]string{
 		"port: [80]":               "f:1: port: found a list or a section; write a single value",
 		"extra: {a: {b: 1, b: 2}}": `f:1: extra.a: the key "b" is on line 1 too`,
-		"value: &a [*a]":           "the value is nested too deeply",
+		"value: &a [*a]":           "nested too deeply",
 		repeated:                   "aliases expand too far",
 	} {
 		if _, err := ccm.Decode[providerKeys]("f", []byte(text)); !strings.Contains(fmt.Sprint(err), want) {

@@ -23,14 +23,14 @@ const syncController = "node-sync-controller"
 func (s *session[C, S]) constructSync(
 	_ app.ControllerInitContext, c *config.CompletedConfig, _ cloudprovider.Interface,
 ) app.InitFunc {
-	return func(ctx context.Context, _ controllerapp.ControllerContext) (controller.Interface, bool, error) {
+	return func(ctx context.Context, run controllerapp.ControllerContext) (controller.Interface, bool, error) {
 		o := s.config.instances.Sync
 		if !o.Enabled() {
 			return nil, false, nil
 		}
 		o.Period = c.ComponentConfig.NodeStatusUpdateFrequency.Duration
 
-		cluster, err := connect(c, syncController)
+		cluster, err := connect(c, run, syncController)
 		if err == nil {
 			err = nodesync.Start(ctx, s.adapter(), cluster.Client, cluster.Informers, o)
 		}

@@ -93,7 +93,7 @@ is not, and 1 if it could not be checked.`,
 func (s session[C, S]) check(ctx context.Context, in inputs, groups discovery) (nodegroup.Report, error) {
 	layout := s.config.nodeGroups.layout()
 
-	var parts []nodegroup.Part
+	var parts []nodegroup.Listing
 	var found []nodegroup.Group
 	for _, p := range s.setup.parts {
 		part, discovered, err := p.adapter.list(ctx, p.name, groups, layout.Tag)

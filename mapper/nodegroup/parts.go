@@ -12,17 +12,19 @@ import (
 	"github.com/instancekit/instancekit/providerid"
 )
 
-// Part is the servers of one of a cluster's several APIs, for [ValidateParts].
-type Part struct {
+// A Listing is the servers of one of a cluster's several APIs, for [ValidateParts].
+type Listing struct {
 	name    string
 	ids     *providerid.Codec
 	members func(Layout) []Member
 	find    func([]*v1.Node) []match
 }
 
-// NewPart takes m and servers as [Validate] does. exclude, which may be nil, reports whether this
-// part leaves a Node alone.
-func NewPart[S any](name string, m *mapper.Mapper[S], servers []mapper.Server[S], exclude func(*v1.Node) bool) Part {
+// NewListing takes a part's name, and m and servers as [Validate] does. exclude, which may be nil,
+// reports whether this part leaves a Node alone.
+func NewListing[S any](
+	name string, m *mapper.Mapper[S], servers []mapper.Server[S], exclude func(*v1.Node) bool,
+) Listing {
 	find := func(nodes []*v1.Node) []match {
 		found, errs := m.ForNodesAmong(nodes, servers)
 		matches := make([]match, len(nodes))
@@ -32,7 +34,7 @@ func NewPart[S any](name string, m *mapper.Mapper[S], servers []mapper.Server[S]
 		return matches
 	}
 	members := func(l Layout) []Member { return Members(l, servers) }
-	return Part{name: name, ids: m.IDs(), members: members, find: find}
+	return Listing{name: name, ids: m.IDs(), members: members, find: find}
 }
 
 // A match is what a part says about a Node. It has a server if err is nil.
@@ -51,7 +53,7 @@ func serverKey(part string, id providerid.ID) string { return part + " " + id.Ke
 //
 // A Node with a provider ID is judged by the part that parses it. One without is looked for in all,
 // and has no server if several have a match. The report names parts only if there are several.
-func ValidateParts(l Layout, parts []Part, nodes []*v1.Node) Report {
+func ValidateParts(l Layout, parts []Listing, nodes []*v1.Node) Report {
 	v := newValidator(l)
 	if err := checkParts(parts); err != nil {
 		v.fail(KindGroup, "", err.Error())
@@ -83,12 +85,12 @@ func ValidateParts(l Layout, parts []Part, nodes []*v1.Node) Report {
 	return report
 }
 
-func checkParts(parts []Part) error {
-	if len(parts) == 0 || slices.ContainsFunc(parts, func(p Part) bool { return p.ids == nil }) {
-		return errors.New("a part is missing; make each with NewPart")
+func checkParts(parts []Listing) error {
+	if len(parts) == 0 || slices.ContainsFunc(parts, func(p Listing) bool { return p.ids == nil }) {
+		return errors.New("a part is missing; make each with NewListing")
 	}
 	for i, p := range parts {
-		if slices.ContainsFunc(parts[:i], func(other Part) bool { return other.name == p.name }) {
+		if slices.ContainsFunc(parts[:i], func(other Listing) bool { return other.name == p.name }) {
 			return fmt.Errorf("two parts are named %q; rename one", p.name)
 		}
 	}
@@ -96,7 +98,7 @@ func checkParts(parts []Part) error {
 }
 
 // ownServers returns the groups without the servers that they list of other parts.
-func (p Part) ownServers(groups []Group) []Group {
+func (p Listing) ownServers(groups []Group) []Group {
 	groups = slices.Clone(groups)
 	for i, g := range groups {
 		groups[i].Servers = p.ownIDs(g.Servers)
@@ -105,7 +107,7 @@ func (p Part) ownServers(groups []Group) []Group {
 	return groups
 }
 
-func (p Part) ownIDs(all []providerid.ID) []providerid.ID {
+func (p Listing) ownIDs(all []providerid.ID) []providerid.ID {
 	var own []providerid.ID
 	for _, listed := range all {
 		if id, err := p.ids.Parse(listed.String()); err == nil {
@@ -116,7 +118,7 @@ func (p Part) ownIDs(all []providerid.ID) []providerid.ID {
 }
 
 // matchAll returns, for each node, the answer of the part that decides.
-func matchAll(parts []Part, nodes []*v1.Node) []match {
+func matchAll(parts []Listing, nodes []*v1.Node) []match {
 	answers := make([][]match, len(nodes)) // by node, and then by part
 	for _, p := range parts {
 		for i, m := range p.find(nodes) {

@@ -14,7 +14,7 @@ import (
 )
 
 // partWithServer returns a part with one server, whose {id} is 1.
-func partWithServer(t *testing.T, name, format string) (nodegroup.Part, providerid.ID) {
+func partWithServer(t *testing.T, name, format string) (nodegroup.Listing, providerid.ID) {
 	t.Helper()
 	codec := providerid.MustCompile(providerid.Spec{Format: format})
 	m, err := mapper.New(fake.New(), codec, mapper.Options{})
@@ -24,7 +24,7 @@ func partWithServer(t *testing.T, name, format string) (nodegroup.Part, provider
 
 	id := codec.ID("1")
 	server := mapper.Server[fake.Server]{Identity: mapper.Identity{ID: id, Name: name}, State: mapper.StateRunning}
-	return nodegroup.NewPart(name, m, []mapper.Server[fake.Server]{server}, nil), id
+	return nodegroup.NewListing(name, m, []mapper.Server[fake.Server]{server}, nil), id
 }
 
 func TestGroupsListServersOfPartsThatShareAScheme(t *testing.T) {
@@ -39,7 +39,7 @@ func TestGroupsListServersOfPartsThatShareAScheme(t *testing.T) {
 		fake.Node("b", fake.ProviderID("x://bm-1"), fake.Ready(v1.ConditionTrue)),
 	}
 
-	report := nodegroup.ValidateParts(layout, []nodegroup.Part{cloud, metal}, nodes)
+	report := nodegroup.ValidateParts(layout, []nodegroup.Listing{cloud, metal}, nodes)
 	const want = "[{a vms  x://1 true cloud} {b machines  x://bm-1 true metal}]"
 	if got := fmt.Sprint(report.Nodes); got != want || !report.Healthy() || len(report.Warnings) > 0 {
 		t.Errorf("got %+v, want a healthy cluster with %s", report, want)
@@ -54,7 +54,7 @@ func TestADetachedServerLeavesItsTwinInAnotherPartAlone(t *testing.T) {
 	}}
 	nodes := []*v1.Node{fake.Node("a", fake.ProviderID("x://1"), fake.Ready(v1.ConditionTrue))}
 
-	report := nodegroup.ValidateParts(layout, []nodegroup.Part{cloud, metal}, nodes)
+	report := nodegroup.ValidateParts(layout, []nodegroup.Listing{cloud, metal}, nodes)
 	if report.Groups[0].Members != 1 || !report.Healthy() {
 		t.Errorf("got %+v, want a healthy group of one", report)
 	}
@@ -65,10 +65,10 @@ func TestPartsThatCannotBeToldApart(t *testing.T) {
 	twin, _ := partWithServer(t, "twin", "x://{id}")
 	nodes := []*v1.Node{fake.Node("a", fake.ProviderID("x://1"), fake.Ready(v1.ConditionTrue))}
 
-	for want, parts := range map[string][]nodegroup.Part{
-		"cloud and twin both take": {cloud, twin},
-		"two parts are named":      {cloud, cloud},
-		"make each with NewPart":   {{}},
+	for want, parts := range map[string][]nodegroup.Listing{
+		"cloud and twin both take":  {cloud, twin},
+		"two parts are named":       {cloud, cloud},
+		"make each with NewListing": {{}},
 	} {
 		report := nodegroup.ValidateParts(nodegroup.Layout{}, parts, nodes)
 		if !strings.Contains(fmt.Sprint(report), want) || report.Healthy() {

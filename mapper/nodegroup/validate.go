@@ -18,7 +18,7 @@ import (
 // rules that map a node to a server. servers must be a complete list, from
 // [mapper.Mapper.All]. With no groups in the layout, every live server needs a Node.
 func Validate[S any](m *mapper.Mapper[S], l Layout, servers []mapper.Server[S], nodes []*v1.Node) Report {
-	return ValidateParts(l, []Part{NewPart("", m, servers, nil)}, nodes)
+	return ValidateParts(l, []Listing{NewListing("", m, servers, nil)}, nodes)
 }
 
 func newValidator(l Layout) *validator {
@@ -51,6 +51,12 @@ func (v *validator) finish() Report {
 	for _, group := range v.groups {
 		v.checkGroup(group)
 	}
+	if v.Healthy() && v.matched == 0 {
+		// The wrong credentials, tags or cluster leave nothing to find fault with.
+		v.fail(KindServer, "", fmt.Sprintf("no Node runs on a server that was listed (Nodes: %d, servers: %d); "+
+			"check the credentials, the project and region, the option clusterTags, and the Nodes' provider IDs",
+			len(v.Nodes), len(v.servers)))
+	}
 
 	v.sort()
 	return v.Report
@@ -63,6 +69,7 @@ type validator struct {
 	named   map[string]*v1.Node     // the Nodes that have a provider ID, by name
 	groups  map[string]*groupCount  // by name
 	servers map[string]*serverNodes // by serverKey
+	matched int                     // how many Nodes of ours have a server
 }
 
 // A groupCount is a group, and how many members and ready members it has.
@@ -106,6 +113,9 @@ func (v *validator) checkNode(node *v1.Node, server *serverNodes, err error, exc
 		return
 	}
 
+	if err == nil {
+		v.matched++
+	}
 	if err == nil && server.leaving() != "" {
 		v.checkLeavingNode(node, server, problem)
 		return
@@ -172,7 +182,7 @@ func (s *serverNodes) leaving() string {
 }
 
 func (s *serverNodes) isOff() bool {
-	return s.State == mapper.StateStopped || s.State == mapper.StateStopping
+	return s.State.Halted() || s.State == mapper.StateStopping
 }
 
 // adviceWithoutNode says what to do about a server that has no Node.

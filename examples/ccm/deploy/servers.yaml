@@ -1,7 +1,7 @@
 servers:
 - id: "1001"
   name: worker-1
-  state: running   # starting, running, stopping, stopped, terminating, terminated, unknown
+  state: running   # starting, running, stopping, stopped, suspended, terminating, terminated, unknown
   type: small
   region: north
   zone: north-a

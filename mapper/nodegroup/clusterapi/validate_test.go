@@ -81,6 +81,7 @@ func TestValidatingDiscoveredGroups(t *testing.T) {
 		"a whole group is being deleted": {
 			objects: object("MachineSet", "web", "labels: {}"+deleting, "replicas: 1") + machine("1", ofSet+deleting),
 			servers: "1",
+			nodes:   "1",
 			want:    []string{"MachineSet/a/web 0/0"},
 		},
 		"a rollout has an extra Machine": {

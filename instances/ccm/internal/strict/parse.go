@@ -1,100 +1,118 @@
-// Package strict decodes the YAML and JSON files that people type.
-//
-// The Kubernetes YAML library goes through JSON's types, and so silently turns id: 0123
-// into "83" and zone: no into "false". Here the Go type decides what a scalar means, and
-// an error has the file, the line, the key and the fix.
-//
-// A file is parsed into YAML nodes, by the YAML parser or by jsonReader. A binder then
-// stores the nodes in a Go value.
 package strict
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// One decodes a file of one document. An unknown key is an error.
-func One[T any](file string, data []byte) (T, error) {
-	var value T
-	documents, err := parse(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
-	if err != nil {
-		return value, fmt.Errorf("%s: %w", file, err)
-	}
-	if len(documents) > 1 {
-		return value, fmt.Errorf("%s:%d: a second document starts here; remove the --- and merge the two",
-			file, documents[1].Line)
-	}
+// Aliases can make a small file huge or endless, so these bound what it expands to.
+const maxNodes, maxDepth = 10_000_000, 200
 
-	root := &yaml.Node{Kind: yaml.MappingNode} // An empty file is a section without keys.
-	if len(documents) == 1 {
-		root = documents[0]
-	}
+var (
+	knownTags  = strings.Fields("!!str !!int !!float !!bool !!null !!timestamp !!map !!seq !!merge")
+	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+)
 
-	b := newBinder[T](file, int64(len(data)))
-	b.bind(root, reflect.ValueOf(&value).Elem(), "")
-	return value, errors.Join(b.errs...)
-}
-
-// With decodes a file with another decoder, and then applies the tags env, required and fileOf.
-// T must be a struct.
-func With[T any](file string, data []byte, decode func([]byte) (T, error)) (T, error) {
-	var value T
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err == nil {
-		value, err = decode(data)
-	}
-	if err != nil {
-		return value, fmt.Errorf("%s: %w", file, err)
+// parse returns the file's one document. An empty file is a section without keys.
+func parse(file string, text []byte) (*yaml.Node, error) {
+	if json.Valid(text) {
+		// The YAML parser refuses some of JSON's tabs and escapes. It takes all of Go's escapes.
+		text = jsonString.ReplaceAllFunc(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), func(s []byte) []byte {
+			var unquoted string
+			_ = json.Unmarshal(s, &unquoted) // It is valid.
+			return strconv.AppendQuote(nil, unquoted)
+		})
 	}
 
-	b := newBinder[T](file, 0)
-	b.bindStruct(&yaml.Node{Kind: yaml.MappingNode}, reflect.ValueOf(&value).Elem(), "")
-	return value, errors.Join(b.errs...)
-}
-
-// text returns the content as UTF-8, from its start. A byte order mark may select UTF-16,
-// which PowerShell's > writes.
-func text(content *io.SectionReader) io.Reader {
-	return transform.NewReader(io.NewSectionReader(content, 0, content.Size()),
-		transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))
-}
-
-// parse returns the documents that are not empty.
-func parse(content *io.SectionReader) ([]*yaml.Node, error) {
-	if root, err := newJSONReader(text(content)).document(); err == nil {
-		return []*yaml.Node{root}, nil
-	}
-	return parseYAML(content)
-}
-
-func parseYAML(content *io.SectionReader) ([]*yaml.Node, error) {
-	decoder := yaml.NewDecoder(text(content))
-	var documents []*yaml.Node
-	for {
+	c := checker{file: file, budget: min(100_000+10*len(text), maxNodes), bangs: findBangs(string(text))}
+	root := &yaml.Node{Kind: yaml.MappingNode}
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
-		err := decoder.Decode(&document)
-		if errors.Is(err, io.EOF) {
-			return documents, nil
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s; the file is not valid YAML or JSON: check that it is complete, "+
-				"that it is saved as UTF-8, its quotes, and its spacing (spaces, not tabs or no-break spaces)",
-				strings.TrimPrefix(err.Error(), "yaml: "))
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, notYAML(file, err)
 		}
 
-		if root := document.Content[0]; !isNull(root) {
-			documents = append(documents, root)
+		switch err := c.check(document.Content[0], "", 0); {
+		case err != nil:
+			return nil, err
+		case isNull(document.Content[0]):
+		case root.Line > 0:
+			return nil, value{Node: document.Content[0]}.errorIn(file,
+				"a second document starts here; remove the --- and merge the two")
+		default:
+			root = document.Content[0]
 		}
 	}
 }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+func notYAML(file string, err error) error {
+	return fmt.Errorf("%s: %s; the file is not valid YAML or JSON: check that it is complete, "+
+		"that it is saved as UTF-8, its quotes, and its spacing (spaces, not tabs or no-break spaces)",
+		file, strings.TrimPrefix(err.Error(), "yaml: "))
+}
+
+func isNull(n *yaml.Node) bool { return n.Tag == "!!null" }
+
+// findBangs returns the line and column of each "!". The parser drops the tag of the selector
+// "! a" without a trace, which would turn it into its opposite.
+func findBangs(text string) map[[2]int]bool {
+	bangs := map[[2]int]bool{}
+	line, column := 1, 0
+	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
+		column++
+		switch r {
+		case '\n', '\r', '\u0085', '\u2028', '\u2029':
+			line, column = line+1, 0
+		case '!':
+			bangs[[2]int{line, column}] = true
+		}
+	}
+	return bangs
+}
+
+// A checker refuses YAML that is valid, but cannot be what its author meant.
+type checker struct {
+	file   string
+	budget int // how many more nodes the file may expand to
+	bangs  map[[2]int]bool
+}
+
+// check also replaces each alias below n with its target. key is the nearest key, for errors.
+func (c *checker) check(n *yaml.Node, key string, depth int) error {
+	c.budget -= 1 + len(n.Value)/16
+	tagged := n.Style&yaml.TaggedStyle != 0
+	swallowsText := n.Kind == yaml.ScalarNode && !tagged &&
+		(c.bangs[[2]int{n.Line, n.Column}] || n.Anchor != "" && isNull(n) && n.Value == "")
+
+	switch {
+	case c.budget < 0 || depth > maxDepth:
+		return value{n, key}.errorIn(c.file, "aliases expand too far, or it is nested too deeply; write the values out")
+	case swallowsText || tagged && !slices.Contains(knownTags, n.Tag):
+		return value{n, key}.errorIn(c.file, `YAML takes a leading "!" or "&" for a tag or an anchor; put it in quotes`)
+	}
+
+	for i, child := range n.Content {
+		if child.Kind == yaml.AliasNode {
+			n.Content[i] = child.Alias
+		}
+		childKey := key
+		if n.Kind == yaml.MappingNode && i%2 == 1 {
+			childKey = n.Content[i-1].Value
+		}
+		if err := c.check(n.Content[i], childKey, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}

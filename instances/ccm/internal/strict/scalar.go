@@ -3,7 +3,6 @@ package strict
 import (
 	"encoding"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -12,117 +11,114 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-var booleans = map[string]bool{
-	"true": true, "yes": true, "on": true, "1": true,
-	"false": false, "no": false, "off": false, "0": false,
-}
+var (
+	rawJSON  = reflect.TypeFor[json.RawMessage]()
+	booleans = map[string]bool{
+		"true": true, "yes": true, "on": true, "1": true,
+		"false": false, "no": false, "off": false, "0": false,
+	}
+)
 
-// isScalar reports whether v is a string, a boolean or a number, or decodes itself.
-func isScalar(v reflect.Value) bool {
-	switch v.Addr().Interface().(type) {
+// isScalar reports whether a type is filled from one text, or decodes itself.
+func isScalar(t reflect.Type) bool {
+	switch reflect.Zero(reflect.PointerTo(t)).Interface().(type) {
 	case encoding.TextUnmarshaler, json.Unmarshaler:
 		return true
 	}
-	return v.Kind() == reflect.String || v.Kind() == reflect.Bool || v.CanInt() || v.CanUint() || v.CanFloat()
+	return t.Kind() != reflect.Struct && t.Kind() != reflect.Map && t.Kind() != reflect.Slice
 }
 
-func (b *binder) bindScalar(n *yaml.Node, v reflect.Value, path string) {
-	if n.Kind == yaml.ScalarNode {
-		err := setScalar(v, n)
-		var badTime *time.ParseError
-		if errors.As(err, &badTime) && badTime.Layout == time.RFC3339 {
-			err = doesNotFit(n.Value, "a time such as 2026-01-05T09:00:00Z")
-		}
-		if err != nil {
-			b.fail(n, path, err.Error())
-		}
-		return
-	}
+func (d *decoder) setScalar(v value, to reflect.Value) {
+	target := to.Addr().Interface()
+	_, takesJSON := target.(json.Unmarshaler)
+	_, takesText := target.(encoding.TextUnmarshaler)
 
-	// Some tools write a time that is not set as {}.
-	if b.lenient && v.Kind() == reflect.Struct {
-		return
-	}
-
-	// A type that decodes its own JSON, such as json.RawMessage, may take a list or a section.
-	if target, ok := v.Addr().Interface().(json.Unmarshaler); ok {
-		data, ok := b.toJSON(n, path)
-		if !ok || target.UnmarshalJSON(data) == nil {
+	// An IntOrString must get 80 as a number. A type that refuses the number, as a metav1.Duration
+	// refuses 0, gets the text below.
+	if to.Kind() == reflect.Interface || takesJSON && (!takesText || v.Kind != yaml.ScalarNode) {
+		if utiljson.Unmarshal(d.toJSON(v), target) == nil {
 			return
 		}
+		to.SetZero()
 	}
-	b.fail(n, path, "found a list or a section; write a single value, in quotes if it has brackets or a colon")
+
+	if v.Kind != yaml.ScalarNode {
+		d.fail(v, "found a list or a section; write a single value, in quotes if it has brackets or a colon")
+	} else if fix, ok := setText(to, v.Value); !ok && v.Line == 0 {
+		d.fail(v, "the environment variable has a value that does not fit; correct it") // It may be a secret.
+	} else if !ok {
+		d.fail(v, fmt.Sprintf("%q does not fit; %s", v.Value, fix))
+	}
 }
 
-// setScalar gives the text of n the meaning of v's type, for which isScalar is true.
-func setScalar(v reflect.Value, n *yaml.Node) error {
-	text := n.Value
-	switch target := v.Addr().Interface().(type) {
+// setText gives the text the meaning of to's type. The parsers of mapstructure would take 010
+// for 8, and let a number overflow.
+func setText(to reflect.Value, text string) (fix string, ok bool) {
+	var err error
+	switch target := to.Addr().Interface().(type) {
 	case *time.Duration:
-		duration, err := time.ParseDuration(text)
-		if err != nil || duration < 0 {
-			return doesNotFit(text, "a duration with a unit, such as 30s or 2m")
-		}
-		*target = duration
-		return nil
+		*target, err = time.ParseDuration(text)
+		return "write a duration with a unit, such as 30s or 2m", err == nil && *target >= 0
 	case *netip.Prefix:
-		prefix, err := netip.ParsePrefix(text)
-		if err != nil {
-			return doesNotFit(text, "a network such as 192.0.2.0/24")
-		}
-		*target = prefix
-		return nil
+		*target, err = netip.ParsePrefix(text)
+		return "write a network such as 192.0.2.0/24", err == nil
 	case encoding.TextUnmarshaler:
-		return target.UnmarshalText([]byte(text))
+		err = target.UnmarshalText([]byte(text))
+		return fmt.Sprint(err), err == nil
 	case json.Unmarshaler:
-		// An IntOrString must get 80 as a number. A type that refuses the number, as a
-		// metav1.Duration refuses 0, gets the text.
-		if literal, ok := jsonLiteral(n); ok && target.UnmarshalJSON(literal) == nil {
-			return nil
-		}
-		v.SetZero()
-		quoted, _ := json.Marshal(text) // A string always marshals.
-		return target.UnmarshalJSON(quoted)
-	default:
-		return setBasic(v, text)
+		err = target.UnmarshalJSON(marshal(text))
+		return fmt.Sprint(err), err == nil
 	}
-}
 
-// setBasic sets a string, a boolean or a number.
-func setBasic(v reflect.Value, text string) error {
 	switch {
-	case v.Kind() == reflect.String:
-		v.SetString(text)
-	case v.Kind() == reflect.Bool:
-		value, ok := booleans[strings.ToLower(text)]
-		if !ok {
-			return doesNotFit(text, "true or false")
-		}
-		v.SetBool(value)
-	case v.CanInt():
-		value, err := strconv.ParseInt(text, 10, v.Type().Bits())
-		if err != nil {
-			return doesNotFit(text, "a whole number")
-		}
-		v.SetInt(value)
-	case v.CanUint():
-		value, err := strconv.ParseUint(text, 10, v.Type().Bits())
-		if err != nil {
-			return doesNotFit(text, "a whole number, 0 or more")
-		}
-		v.SetUint(value)
+	case to.Kind() == reflect.String:
+		to.SetString(text)
+		return "", true
+	case to.Kind() == reflect.Bool:
+		b, ok := booleans[strings.ToLower(text)]
+		to.SetBool(b)
+		return "write true or false", ok
+	case to.CanInt():
+		n, err := strconv.ParseInt(text, 10, to.Type().Bits())
+		to.SetInt(n)
+		return "write a whole number", err == nil
+	case to.CanUint():
+		n, err := strconv.ParseUint(text, 10, to.Type().Bits())
+		to.SetUint(n)
+		return "write a whole number, 0 or more", err == nil
+	case to.CanFloat():
+		n, err := strconv.ParseFloat(text, to.Type().Bits())
+		to.SetFloat(n)
+		return "write a number such as 2.5", err == nil
 	default:
-		value, err := strconv.ParseFloat(text, v.Type().Bits())
-		if err != nil {
-			return doesNotFit(text, "a number such as 2.5")
-		}
-		v.SetFloat(value)
+		return fmt.Sprintf("the type %s cannot be read from a file", to.Type()), false
 	}
-	return nil
 }
 
-func doesNotFit(text, wanted string) error {
-	return fmt.Errorf("%q does not fit; write %s", text, wanted)
+// toJSON is for a Go type that does not say what a value means. A boolean or a number in JSON's
+// syntax is one, and any other scalar is text, such as 0123 and no.
+func (d *decoder) toJSON(v value) []byte {
+	switch literal := []byte(strings.ToLower(v.Value)); {
+	case v.Kind == yaml.MappingNode:
+		return marshal(decodeAs[map[string]json.RawMessage](d, v))
+	case v.Kind == yaml.SequenceNode:
+		return marshal(decodeAs[[]json.RawMessage](d, v))
+	case strings.Contains("!!bool !!int !!float", v.ShortTag()) && json.Valid(literal):
+		return literal
+	default:
+		return marshal(v.Value)
+	}
+}
+
+func decodeAs[T any](d *decoder, v value) (result T) {
+	d.decode(v, &result)
+	return result
+}
+
+func marshal[T string | []json.RawMessage | map[string]json.RawMessage](v T) []byte {
+	data, _ := json.Marshal(v) // These types always marshal.
+	return data
 }

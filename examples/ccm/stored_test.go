@@ -1,7 +1,7 @@
 package main
 
-// The files in testdata/v1 are accepted by a release, so they must load for good, with these values.
-// Add files, and never change one.
+// The files in testdata/v1 and testdata/v2 are accepted by a release, so they must load for good,
+// with these values. Add files, and never change one.
 
 import (
 	"os"
@@ -11,9 +11,15 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestReleasedInventoryFiles(t *testing.T) {
+func TestStoredInventoryFiles(t *testing.T) {
 	for pattern, want := range map[string][]*server{
 		"none*": {},
+		"added*": {{
+			ID: "1", Name: "worker-1", State: "running",
+			Aliases:    []string{"worker-1.lab.example", "007"},
+			SystemUUID: "11223344-5566-7788-99aa-bbccddeeff00",
+			Labels:     map[string]string{"example.com/rack": "07", "spot": "no"},
+		}},
 		"states*": {
 			{ID: "1", Name: "a", State: "starting"},
 			{ID: "2", Name: "b", State: "stopping"},
@@ -36,7 +42,7 @@ func TestReleasedInventoryFiles(t *testing.T) {
 			{ID: "2", Name: "worker-2", State: "stopped", Region: "no"},
 		},
 	} {
-		paths, err := filepath.Glob(filepath.Join("testdata", "v1", "inventory", pattern))
+		paths, err := filepath.Glob(filepath.Join("testdata", "v*", "inventory", pattern))
 		if err != nil || len(paths) == 0 {
 			t.Fatalf("no file matches %s: %v", pattern, err)
 		}

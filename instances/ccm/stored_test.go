@@ -1,7 +1,7 @@
 package ccm
 
-// The files in testdata/v1 are accepted by a release, so they must load for good, with these values.
-// Add files, and never change one. The first word of a file's name says which value it holds.
+// The files in testdata/v1 and testdata/v2 are accepted by a release, so they must load for good,
+// with these values. Add files, and never change one.
 
 import (
 	"net/netip"
@@ -20,16 +20,17 @@ import (
 
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/nodeaddr"
+	"github.com/instancekit/instancekit/instances/nodesync"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 	"github.com/instancekit/instancekit/topology"
 )
 
-// checkReleased loads each file of a folder, and compares it with the value that its name stands for.
-func checkReleased[T any](
+// checkFiles loads each file of a folder, and compares it with the value for the first word of its name.
+func checkFiles[T any](
 	t *testing.T, folder string, values map[string]T, load func(path string) (T, error), options ...cmp.Option,
 ) {
-	folder = filepath.Join("testdata", "v1", folder)
+	folder = filepath.Join("testdata", folder)
 	files, err := os.ReadDir(folder)
 	if err != nil {
 		t.Fatal(err)
@@ -70,9 +71,9 @@ func networks(texts ...string) (prefixes []netip.Prefix) {
 	return prefixes
 }
 
-var releasedTime = metav1.Date(2026, time.January, 5, 9, 0, 0, 0, time.UTC)
+var sampleTime = metav1.Date(2026, time.January, 5, 9, 0, 0, 0, time.UTC)
 
-func TestReleasedConfigFiles(t *testing.T) {
+func TestStoredConfigFilesOfVersion1(t *testing.T) {
 	type result struct {
 		Provider providerKeys
 		Options  instances.Options
@@ -146,7 +147,7 @@ func TestReleasedConfigFiles(t *testing.T) {
 					resource.MustParse("500m"), resource.MustParse("1k"),
 				},
 				Waits:   []metav1.Duration{{}, {Duration: 90 * time.Second}, {Duration: time.Hour}},
-				Since:   releasedTime,
+				Since:   sampleTime,
 				Proxy:   netip.MustParseAddr("192.0.2.1"),
 				Retries: &retries,
 			},
@@ -158,88 +159,48 @@ func TestReleasedConfigFiles(t *testing.T) {
 		config, err := loadConfig[providerKeys](setupFlags{cloudConfig: path}, nil)
 		return result{config.provider, config.instances.Options(), config.nodeGroups.layout()}, err
 	}
-	checkReleased(t, "config", values, load, cmpopts.EquateComparable(netip.Prefix{}, netip.Addr{}))
+	checkFiles(t, "v1/config", values, load, cmpopts.EquateComparable(netip.Prefix{}, netip.Addr{}))
 }
 
-func TestReleasedNodesFiles(t *testing.T) {
-	nodeType := metav1.TypeMeta{Kind: "Node"}
-	twoCPUs := v1.ResourceList{v1.ResourceCPU: resource.MustParse("2")}
-	editedStatus := v1.NodeStatus{
-		Capacity: twoCPUs,
-		Conditions: []v1.NodeCondition{
-			{Type: v1.NodeReady, Status: v1.ConditionTrue},
-			{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse},
-			{Type: "Other", Status: "fine"},
-		},
+func TestStoredConfigFilesOfVersion2(t *testing.T) {
+	type secretKeys struct {
+		Token     string `json:"token" required:"true"`
+		TokenFile string `json:"tokenFile" fileOf:"token"`
 	}
-	inRack := func(name, rack string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Name: name, Labels: map[string]string{"rack": rack, "spot": "no", "version": "1.10"}}
+	type result struct {
+		Provider            secretKeys
+		Shared, Metal, Idle instances.Options
+		Sync                nodesync.Options
 	}
 
-	values := map[string][]*v1.Node{
-		"none": nil,
-		"bare": {
-			{TypeMeta: nodeType, ObjectMeta: metav1.ObjectMeta{Name: "a"}},
-			{TypeMeta: nodeType, ObjectMeta: metav1.ObjectMeta{Name: "b"}},
-		},
-		"edited": {
-			{ObjectMeta: inRack("0123", "7"), Status: editedStatus},
-			{
-				ObjectMeta: inRack("456", "8"),
-				Spec:       v1.NodeSpec{ProviderID: "example://2", Unschedulable: true},
-				Status:     editedStatus,
-			},
-		},
-		"kubectl": {{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"},
-			ObjectMeta: metav1.ObjectMeta{
-				Name:              "worker-1",
-				UID:               "uid-1",
-				ResourceVersion:   "42",
-				CreationTimestamp: releasedTime,
-				DeletionTimestamp: &metav1.Time{Time: releasedTime.Add(24 * time.Hour)},
-				Finalizers:        []string{"example.com/drain"},
-				Labels:            map[string]string{"images": "cached", v1.LabelTopologyZone: "north-a"},
-				Annotations: map[string]string{
-					"alpha.kubernetes.io/provided-node-ip": "192.0.2.10",
-					"owner":                                "Zoë 😀",
-				},
-				OwnerReferences: []metav1.OwnerReference{
-					{APIVersion: "example.com/v1", Kind: "Claim", Name: "claim-1", UID: "uid-0"},
-				},
-			},
-			Spec: v1.NodeSpec{
-				PodCIDR:       "10.244.0.0/24",
-				PodCIDRs:      []string{"10.244.0.0/24"},
-				ProviderID:    "example://1001",
-				Unschedulable: true,
-				Taints: []v1.Taint{
-					{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: "NoSchedule"},
-				},
-			},
-			Status: v1.NodeStatus{
-				Addresses:   []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "192.0.2.10"}},
-				Allocatable: v1.ResourceList{v1.ResourceCPU: resource.MustParse("1900m")},
-				Capacity:    twoCPUs,
-				Conditions: []v1.NodeCondition{{
-					Type:               v1.NodeReady,
-					Status:             v1.ConditionTrue,
-					LastHeartbeatTime:  metav1.NewTime(releasedTime.Add(10 * time.Second)),
-					LastTransitionTime: releasedTime,
-					Reason:             "KubeletReady",
-					Message:            "kubelet is posting ready status",
-				}},
-				DaemonEndpoints: v1.NodeDaemonEndpoints{KubeletEndpoint: v1.DaemonEndpoint{Port: 10250}},
-				NodeInfo: v1.NodeSystemInfo{
-					KubeletVersion: "v1.34.3",
-					SystemUUID:     "11223344-5566-7788-99aa-bbccddeeff00",
-				},
-			},
-		}},
+	shared := Config{}.Options()
+	shared.NamesakeMaxAge = 5 * time.Minute
+	shared.TagLabels = map[string]string{"pool": "example.com/pool", "no": "010"}
+	shared.Deletion = instances.Deletion{Misses: 4, MinNodeAge: time.Minute}
+	shared.Addresses = nodeaddr.Policy{
+		Families: []v1.IPFamily{v1.IPv4Protocol},
+		External: networks("192.0.2.0/24"),
+		Prefer:   networks("10.2.0.0/16", "10.1.0.0/16"),
+		Order:    nodeaddr.BackendOrder,
 	}
 
-	// A file may have these bulky fields, but no result depends on them.
-	checkReleased(t, "nodes", values, nodesFromFile,
-		cmpopts.IgnoreFields(metav1.ObjectMeta{}, "ManagedFields"),
-		cmpopts.IgnoreFields(v1.NodeStatus{}, "Images", "VolumesAttached", "VolumesInUse"))
+	metal := shared
+	metal.MaxStaleness = Config{MaxStaleness: new(time.Duration)}.Options().MaxStaleness
+	metal.TagLabels = map[string]string{}
+	metal.Addresses.Order = nodeaddr.StableOrder
+	metal.Deletion.Misses = 5
+
+	sync := nodesync.Options{
+		InstanceType: true, Labels: true, Topology: true, ProviderID: true, OutOfServiceAfter: 2 * time.Minute,
+	}
+	values := map[string]result{"added": {secretKeys{TokenFile: "token.txt"}, shared, metal, shared, sync}}
+
+	load := func(path string) (result, error) {
+		config, err := loadConfig[secretKeys](setupFlags{cloudConfig: path}, nil)
+		parts := &partConfig{sections: config.instances.Parts, adjust: func(string, *instances.Options) {}}
+		s := Setup[secretKeys]{Options: config.instances.Options(), partConfig: parts}
+		metal, idle := s.PartOptions("metal", s.Options), s.PartOptions("idle", s.Options)
+		return result{config.provider, s.Options, metal, idle, config.instances.Sync}, err
+	}
+	checkFiles(t, "v2/config", values, load, cmpopts.EquateComparable(netip.Prefix{}))
 }
