@@ -1,12 +1,12 @@
 module    := github.com/instancekit/instancekit
 modules   := . examples/providers examples/e2e
-BASE      ?= b1fa856
+RELEASE   ?= 25631bb
 VERSIONS  ?= v0.35.8 v0.36.6 v0.37.2
 NODES     ?= 500
 SCHEDULES ?= 10000
 FUZZTIME  ?= 100000x
 
-.PHONY: test check lint compat apidiff budget compare bench simulate mutate fuzz
+.PHONY: test check lint compat released budget compare bench simulate mutate fuzz
 
 # The providers' module is on the newest k8s.io, so the library's tests run there again.
 test:
@@ -25,8 +25,8 @@ lint:
 compat:
 	.ci/compat $(VERSIONS)
 
-apidiff:
-	.ci/apidiff "$(BASE)"
+released:
+	.ci/released "$(RELEASE)"
 
 budget:
 	go test ./instances -count=1 -run '^TestBudget$$' -v -args -budget

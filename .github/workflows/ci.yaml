@@ -12,7 +12,7 @@ jobs:
     steps:
     - uses: actions/checkout@v5
       with:
-        fetch-depth: 0   # "make apidiff" checks out the release.
+        fetch-depth: 0   # "make released" checks out the release.
         persist-credentials: false
     - uses: actions/setup-go@v6
       with:
