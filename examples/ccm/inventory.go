@@ -18,6 +18,9 @@ import (
 	"github.com/instancekit/instancekit/mapper"
 )
 
+// maxValues bounds the parser's memory for a file of very short values.
+const maxValues = 1_000_000
+
 type inventory struct {
 	Servers []*server `json:"servers" required:"true"`
 
@@ -69,6 +72,10 @@ var addressTypes = []v1.NodeAddressType{
 // parseInventory fails if the file's structure is wrong, because a slip of indentation or a lost "- "
 // can swallow other records. A bad value affects only its own record.
 func parseInventory(path string, data []byte) (*inventory, error) {
+	if bytes.Count(data, []byte("\n"))+bytes.Count(data, []byte(",")) > maxValues {
+		return nil, fmt.Errorf("%s has more lines and commas than the limit of %d; check that it is the right file",
+			path, maxValues)
+	}
 	inv, err := ccm.Decode[inventory](path, data)
 	if err != nil {
 		return nil, err

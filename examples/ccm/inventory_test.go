@@ -43,15 +43,16 @@ func TestScalarsMeanWhatWasTyped(t *testing.T) {
 
 func TestABrokenFileIsAFailureAndNeverNoServers(t *testing.T) {
 	for content, want := range map[string]string{
-		"":                             "servers: it is missing or empty",
-		"# a comment\n":                "servers: it is missing or empty",
-		"servers:\n":                   "servers: it is missing or empty",
-		"servers:\n- id: 1\n  id: 2\n": `add the "- " that starts a new item`,
-		"servers: [{id: 1, zonee: a}]": `unknown key "zonee"`,
-		"servers: [null]":              "the item is empty",
-		`{"servers": [{"id": "1",`:     "check that it is complete",
-		twoServers[:len(twoServers)-3]: "cut off within a line",
-		twoServers + "\x00\x00":        "control characters are not allowed",
+		"":                               "servers: it is missing or empty",
+		"# a comment\n":                  "servers: it is missing or empty",
+		"servers:\n":                     "servers: it is missing or empty",
+		"servers:\n- id: 1\n  id: 2\n":   `add the "- " that starts a new item`,
+		"servers: [{id: 1, zonee: a}]":   `unknown key "zonee"`,
+		strings.Repeat(",", maxValues+1): "than the limit",
+		"servers: [null]":                "the item is empty",
+		`{"servers": [{"id": "1",`:       "check that it is complete",
+		twoServers[:len(twoServers)-3]:   "cut off within a line",
+		twoServers + "\x00\x00":          "control characters are not allowed",
 	} {
 		b, path := newBackend(t)
 		for _, version := range []string{twoServers, content, twoServers} {
@@ -60,7 +61,7 @@ func TestABrokenFileIsAFailureAndNeverNoServers(t *testing.T) {
 			_, _, listErr := b.List(t.Context(), mapper.ListOptions{})
 			for _, err := range []error{idErr, listErr} {
 				if broken := version == content; broken != (err != nil) || broken && (!strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path)) {
-					t.Errorf("%q: got %v, want %s only while it is broken", content, err, want)
+					t.Errorf("%.80q: got %v, want %s only while it is broken", content, err, want)
 				}
 			}
 		}

@@ -114,9 +114,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"BOM": []byte("\ufeff" + yaml), "JSON with a BOM": []byte("\ufeff" + json),
 		"CRLF":       []byte(strings.ReplaceAll(yaml, "\n", "\r\n")),
 		"PowerShell": inUTF16(binary.LittleEndian, "\ufeff"+yaml), "UTF-16BE JSON": inUTF16(binary.BigEndian, "\ufeff"+json),
-		"letter case": []byte(strings.NewReplacer("id", "ID", "zone", "Zone").Replace(yaml)),
-		"markers":     []byte("---\n" + yaml + "auth:\n---\n"),
-		"merges":      []byte("<<: [{id: 0123, zone: overridden}, {count: 10}]\nzone: no\ntags: {<<: {A: 1.10}, b: é😀}"),
+		"letter case":                  []byte(strings.NewReplacer("id", "ID", "zone", "Zone").Replace(yaml)),
+		"colons on lines of their own": []byte(strings.ReplaceAll(json, ":", "\n:")),
+		"markers":                      []byte("---\n" + yaml + "auth:\n---\n"),
+		"merges":                       []byte("<<: [{id: 0123, zone: overridden}, {count: 10}]\nzone: no\ntags: {<<: {A: 1.10}, b: é😀}"),
 	} {
 		got, err := ccm.Decode[sample]("f", data)
 		if diff := cmp.Diff(sample{ID: "0123", Zone: "no", Count: 10, Tags: map[string]string{"A": "1.10", "b": "é😀"}}, got); diff != "" || err != nil {

@@ -34,8 +34,8 @@ func (in *inputs) addFlags(command *cobra.Command, provider string) {
 	flags.StringVar(&in.clusterName, "cluster-name", "kubernetes", "The CCM's --cluster-name.")
 	flags.StringVar(&in.clusterCIDR, "cluster-cidr", "", "The CCM's --cluster-cidr.")
 	flags.StringVar(&in.nodes, "nodes", "",
-		`Read the Nodes from this output of "kubectl get nodes -o yaml" or "-o json", or of "kubectl cluster-info dump". `+
-			`"-" is standard input.`)
+		`Read the Nodes from this output of "kubectl get nodes -o yaml" or "-o json", `+
+			`or of "kubectl cluster-info dump". "-" is standard input.`)
 	flags.StringVar(&in.kubeconfig, "kubeconfig", "", "Read the Nodes from this cluster. The default is kubectl's.")
 	flags.StringVarP(&in.output, "output", "o", "table", "The format: table or json.")
 

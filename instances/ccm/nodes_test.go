@@ -129,7 +129,9 @@ func TestNodesFilesAsShellsSaveThem(t *testing.T) {
 }
 
 func FuzzNodes(f *testing.F) {
-	f.Add([]byte("kind: List\nitems:\n- metadata: {name: a, creationTimestamp: 2026-01-01T00:00:00Z, labels: {a: b}}\n  status: {capacity: {cpu: 2}, conditions: [{type: Ready, status: 'True'}]}"))
+	f.Add([]byte("kind: List\nitems:\n- metadata: {name: b}\n" +
+		"- metadata: {name: a, creationTimestamp: 2026-01-01T00:00:00Z, labels: {a: b}}\n" +
+		"  status: {capacity: {cpu: 2}, conditions: [{type: Ready, status: 'True'}]}"))
 	f.Add([]byte(`{"kind": "Node", "metadata": {"name": "a"}, "spec": {"taints": [{"key": "k", "timeAdded": null}]}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		nodes, err := nodesFromPipe(bytes.NewReader(data))

@@ -19,18 +19,13 @@ const maxNodes, maxDepth = 10_000_000, 200
 
 var (
 	knownTags  = strings.Fields("!!str !!int !!float !!bool !!null !!timestamp !!map !!seq !!merge")
-	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"(?:\s*:)?`)
 )
 
 // parse returns the file's one document. An empty file is a section without keys.
 func parse(file string, text []byte) (*yaml.Node, error) {
 	if json.Valid(text) {
-		// The YAML parser refuses some of JSON's tabs and escapes. It takes all of Go's escapes.
-		text = jsonString.ReplaceAllFunc(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), func(s []byte) []byte {
-			var unquoted string
-			_ = json.Unmarshal(s, &unquoted) // It is valid.
-			return strconv.AppendQuote(nil, unquoted)
-		})
+		text = jsonString.ReplaceAllFunc(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), requote)
 	}
 
 	c := checker{file: file, budget: min(100_000+10*len(text), maxNodes), bangs: findBangs(string(text))}
@@ -54,6 +49,20 @@ func parse(file string, text []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// requote rewrites a JSON string for the YAML parser. That refuses some of JSON's escapes, but takes
+// all of Go's, and needs a key's colon on the key's line.
+func requote(match []byte) []byte {
+	end := bytes.LastIndexByte(match, '"') + 1
+	var unquoted string
+	_ = json.Unmarshal(match[:end], &unquoted) // It is valid.
+
+	quoted := strconv.AppendQuote(nil, unquoted)
+	if space, isKey := bytes.CutSuffix(match[end:], []byte(":")); isKey {
+		return slices.Concat(quoted, []byte(":"), space)
+	}
+	return quoted
 }
 
 func notYAML(file string, err error) error {
