@@ -143,7 +143,7 @@ func TestMigration(t *testing.T) {
 	}
 
 	t.Log("step 3: ours takes over the nodes, and deletes none")
-	ours := m.startOurs(neverDelete)
+	ours := m.startOurs(strings.Replace(shortWaits, "deletion: {", "deletion: {never: true, ", 1))
 	m.waitInitializedBy("c", "ours")
 	c.waitEvent("b", "DeletionOff")
 	m.waitBalanced(old, "a", "b", "c")
