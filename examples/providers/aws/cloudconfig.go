@@ -13,8 +13,10 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"gopkg.in/gcfg.v1"
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/examples/providers/internal/ini"
+	"github.com/instancekit/instancekit/instances/ccm"
 )
 
 // cloudConfig has the keys that matter for nodes. The file's other keys are for load balancers and routes.
@@ -34,24 +36,18 @@ type serviceOverride struct {
 	SigningRegion, SigningName string
 }
 
-var (
-	// Only comments can come before an INI file's first section. Our YAML never starts with a bracket.
-	startsWithSection = regexp.MustCompile(`^(\s*[;#].*\n)*\s*\[`)
-	// This also finds the region of a local zone, such as us-west-2-lax-1a.
-	regionOfZone = regexp.MustCompile(`^[a-z-]+-[0-9]+`)
-)
+// regionOfZone also finds the region of a local zone, such as us-west-2-lax-1a.
+var regionOfZone = regexp.MustCompile(`^[a-z-]+-[0-9]+`)
 
 func decodeConfig(data []byte) (Config, error) {
-	if !startsWithSection.Match(data) {
-		return Config{}, errors.ErrUnsupported
-	}
-
-	// Text that is pasted from a web page may have a no-break space before a value.
-	text := strings.ReplaceAll(string(data), "=\u00a0", "= ")
-
-	var file cloudConfig
-	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&file, text)); err != nil {
-		return Config{}, fmt.Errorf("%w; write sections like [Global], and keys like Region = eu-west-1", err)
+	file, _, iniErr := ini.Decode[cloudConfig](data)
+	if iniErr != nil {
+		_, yamlErr := ccm.Decode[map[string]any]("as YAML", data)
+		if yamlErr == nil {
+			return Config{}, errors.ErrUnsupported
+		}
+		return Config{}, fmt.Errorf("the file is neither INI nor YAML\n"+
+			"as INI: %w; write sections like [Global], and keys like Region = eu-west-1\n%w", iniErr, yamlErr)
 	}
 
 	global := file.Global

@@ -3,12 +3,11 @@ package aws
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	v1 "k8s.io/api/core/v1"
@@ -41,15 +40,9 @@ func newAdapter(ctx context.Context, s ccm.Setup[Config]) (*instances.Instances[
 	// As in cloud-provider-aws, AWS_REGION does not override an INI file's region.
 	s.Config.Region = cmp.Or(file.region(), s.Config.Region)
 
-	sdk, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(s.Config.Region))
+	sdk, err := loadSDKConfig(ctx, s.Config.Region, file, awshttp.NewBuildableClient())
 	if err != nil {
-		return nil, fmt.Errorf("%w; check the AWS environment variables and shared config", err)
-	}
-	if file.Global.RoleARN != "" {
-		sdk.Credentials, err = assumeRole(sdk, file)
-		if err != nil {
-			return nil, err
-		}
+		return nil, err
 	}
 
 	override, err := file.override("ec2", s.Config.Region)

@@ -11,6 +11,7 @@ import (
 	"github.com/instancekit/instancekit/instances/backendtest"
 	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/mapper/restapi"
 )
 
 func open(t *testing.T, c Config, o instances.Options) *instances.Instances[Device] {
@@ -24,7 +25,11 @@ func open(t *testing.T, c Config, o instances.Options) *instances.Instances[Devi
 
 func TestConformance(t *testing.T) {
 	api := mock.Equinix(t)
-	b := newBackend(Config{Endpoint: api.URL, Token: mock.Token, Project: mock.Project})
+	token, err := restapi.NewSecret(mock.Token, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := newBackend(Config{Endpoint: api.URL, Project: mock.Project}, token)
 	backendtest.Run(t, b, ids, api.Harness(ids, func(name string) mock.Machine { return mock.Machine{Name: name} }))
 }
 

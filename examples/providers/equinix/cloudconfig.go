@@ -3,7 +3,6 @@ package equinix
 // This file reads the JSON file of Equinix's own CCM, cloud-sa.json.
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,8 +23,19 @@ var (
 
 // decodeConfig skips the keys for load balancers and BGP.
 func decodeConfig(data []byte) (Config, error) {
-	if !isTheirs(data) {
+	var keys map[string]json.RawMessage
+	syntaxErr := json.Unmarshal(data, &keys)
+	if syntaxErr != nil {
+		// JSON with a slip, such as a trailing comma, is often still YAML. If not, the library says so.
+		keys, _ = ccm.Decode[map[string]json.RawMessage]("", data)
+	}
+	if !areTheirs(keys) {
 		return Config{}, errors.ErrUnsupported
+	}
+	if syntaxErr != nil {
+		_, yamlErr := ccm.Decode[Config]("as YAML", data)
+		return Config{}, fmt.Errorf("the file has keys of Equinix's CCM, but is not valid JSON: %w; "+
+			"check its commas and quotes\n%w", syntaxErr, yamlErr)
 	}
 
 	var file struct {
@@ -33,31 +43,17 @@ func decodeConfig(data []byte) (Config, error) {
 		ProjectID string `json:"projectId"`
 		BaseURL   string `json:"base-url"`
 	}
-	err := json.Unmarshal(data, &file)
-	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return Config{}, fmt.Errorf("%w; the file is not valid JSON: check its commas and quotes", err)
-	}
-	if err != nil {
+	if err := json.Unmarshal(data, &file); err != nil {
 		return Config{}, fmt.Errorf("%w; put the value in quotes", err)
 	}
 	return Config{Token: file.APIKey, Project: file.ProjectID, Endpoint: file.BaseURL}, nil
 }
 
-// isTheirs reports whether data is a JSON object with a key of Equinix's, and none of ours. Our
-// format may be JSON too, and there a misspelt key must stay an error.
-func isTheirs(data []byte) bool {
-	var object map[string]json.RawMessage
-	err := json.Unmarshal(data, &object)
-	if err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		// JSON with a slip, such as a trailing comma, is often still YAML, and its keys say whose it is.
-		object, err = ccm.Decode[map[string]json.RawMessage]("", data)
-	}
-	if err != nil {
-		return false
-	}
-
+// areTheirs reports whether there is a key of Equinix's, and none of ours. Our format may be JSON
+// too, and there a misspelt key must stay an error.
+func areTheirs(keys map[string]json.RawMessage) bool {
 	var theirs bool
-	for key := range object {
+	for key := range keys {
 		key = strings.ToLower(key)
 		if slices.Contains(ourKeys, key) {
 			return false

@@ -31,8 +31,7 @@ var Provider = ccm.Provider[Config, Device]{
 			return nil, err
 		}
 
-		b := newBackend(s.Config)
-		b.api.Secret = token
+		b := newBackend(s.Config, token)
 		if err := b.api.Validate(); err != nil {
 			return nil, err
 		}
@@ -40,10 +39,10 @@ var Provider = ccm.Provider[Config, Device]{
 	},
 }
 
-func newBackend(c Config) backend {
+func newBackend(c Config, token *restapi.Secret) backend {
 	api := restapi.Client{
 		Endpoint:    cmp.Or(c.Endpoint, "https://api.equinix.com/metal/v1"),
-		Token:       c.Token,
+		Secret:      token,
 		TokenHeader: "X-Auth-Token",
 	}
 	return backend{api: api, project: c.Project, facilityAsZone: c.FacilityAsZone}

@@ -170,6 +170,10 @@ func writeInstance(w io.Writer, m Machine) {
 		element("instanceId", m.ID), stateCodes[m.Status], element("name", m.Status))
 	fmt.Fprint(w, "<placement><availabilityZone>eu-west-1b</availabilityZone>",
 		"<availabilityZoneId>euw1-az2</availabilityZoneId></placement>")
+	fmt.Fprintf(w, "<hibernationOptions><configured>%t</configured></hibernationOptions>", m.Hibernation)
+	if m.StateReason != "" {
+		fmt.Fprint(w, "<stateReason>", element("code", m.StateReason), "</stateReason>")
+	}
 	fmt.Fprint(w, element("privateDnsName", m.Name), "<tagSet>")
 	for key, value := range m.Tags {
 		fmt.Fprint(w, "<item>", element("key", key), element("value", value), "</item>")

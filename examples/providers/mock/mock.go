@@ -35,6 +35,9 @@ type Machine struct {
 	// PublicIPv4 and PublicIPv6 are not filled in.
 	PublicIPv4, PublicIPv6 string
 	GPU                    bool
+	// Hibernation says that an EC2 instance is configured for it, and StateReason why it last stopped.
+	Hibernation bool
+	StateReason string
 	// Forbidden makes a read by ID answer 403.
 	Forbidden bool
 }
@@ -111,6 +114,9 @@ func (a *API) Do(r *http.Request) (*http.Response, error) {
 	a.handler.ServeHTTP(recorder, r.Clone(r.Context()))
 	return recorder.Result(), r.Context().Err()
 }
+
+// InMemory returns a transport that does the same.
+func (a *API) InMemory() InMemory { return InMemory{a.handler} }
 
 // Add creates a machine, and returns its ID.
 func (a *API) Add(m Machine) string {

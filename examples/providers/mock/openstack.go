@@ -19,11 +19,13 @@ import (
 // status, the flavor, the zone and the ports, if they are empty.
 type OpenStackServer struct {
 	ID, Name, Status, Zone, HostID string
-	// Flavor is an ID. FlavorName, if set, is shown in its place, as from microversion 2.47 on.
-	Flavor, FlavorName     string
+	// Flavor is an ID, from "1" to "4".
+	Flavor                 string
 	AccessIPv4, AccessIPv6 string
 	Metadata               map[string]string
 	Ports                  []OpenStackPort
+
+	flavorName string // as it was when the server was created
 }
 
 // OpenStackPort is a port of Neutron. It is active unless it is Down or its server is shut off.
@@ -51,11 +53,21 @@ type OpenStackAPI struct {
 	created  int
 	pageSize int
 	records  int
+	flavors  map[string]string // each name, by ID
+	// microversion is the minor number of the newest that Nova has.
+	microversion int
 }
 
 // OpenStack returns a mock without servers, whose pages hold 1,000 items.
 func OpenStack() *OpenStackAPI {
-	api := &OpenStackAPI{secret: Token, tokens: map[string]time.Time{}, pageSize: 1000}
+	api := &OpenStackAPI{
+		secret:   Token,
+		tokens:   map[string]time.Time{},
+		pageSize: 1000,
+		// The last name is no label value.
+		flavors:      map[string]string{"1": "m1.small", "2": "m1.medium", "3": "m1.large", "4": "8 vCPU (GPU)"},
+		microversion: 96,
+	}
 	api.Keystone = api.newKeystone()
 	api.Nova = api.newNova()
 	api.Neutron = api.newNeutron()
@@ -77,6 +89,7 @@ func (a *OpenStackAPI) Add(s OpenStackServer) string {
 	s.ID = cmp.Or(s.ID, uuid(a.created))
 	s.Status = cmp.Or(s.Status, "ACTIVE")
 	s.Flavor = cmp.Or(s.Flavor, "1")
+	s.flavorName = a.flavors[s.Flavor]
 	s.Zone = cmp.Or(s.Zone, "nova")
 	if s.Ports == nil {
 		ip := fmt.Sprintf("10.0.%d.%d", a.created/256, a.created%256)

@@ -5,30 +5,50 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// flavorNames has the name of each of Nova's flavors, by ID. The last is no label value.
-var flavorNames = map[string]string{"1": "m1.small", "2": "m1.medium", "3": "m1.large", "4": "8 vCPU (GPU)"}
+// SetFlavor creates a flavor, in place of any with that ID. With an empty name it only deletes.
+func (a *OpenStackAPI) SetFlavor(id, name string) { a.Nova.set(func() { a.flavors[id] = name }) }
+
+// SetMicroversion makes 2.minor the newest that Nova has.
+func (a *OpenStackAPI) SetMicroversion(minor int) { a.Nova.set(func() { a.microversion = minor }) }
+
+// microversion returns the minor number of the microversion that a request asks for.
+func microversion(r *http.Request) int {
+	minor, _ := strconv.Atoi(strings.TrimPrefix(r.Header.Get("X-OpenStack-Nova-API-Version"), "2."))
+	return max(minor, 1)
+}
 
 func (a *OpenStackAPI) newNova() *Service {
 	nova := newService(&a.mu, a.hasToken, refuseNova)
-	nova.mux.HandleFunc("GET /compute/v2.1/servers/detail", a.listNovaServers)
+	handle := func(route string, serve http.HandlerFunc) {
+		nova.mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
+			if microversion(r) > a.microversion {
+				refuseNova(w, r, http.StatusNotAcceptable)
+				return
+			}
+			serve(w, r)
+		})
+	}
 
-	nova.mux.HandleFunc("GET /compute/v2.1/servers/{id}", func(w http.ResponseWriter, r *http.Request) {
+	handle("GET /compute/v2.1/servers/detail", a.listNovaServers)
+
+	handle("GET /compute/v2.1/servers/{id}", func(w http.ResponseWriter, r *http.Request) {
 		at := a.index(r.PathValue("id"))
 		if at < 0 {
 			refuseNova(w, r, http.StatusNotFound)
 			return
 		}
 		a.records++
-		reply(w, http.StatusOK, object{"server": novaServer(a.servers[at])})
+		reply(w, http.StatusOK, object{"server": novaServer(r, a.servers[at])})
 	})
 
-	nova.mux.HandleFunc("GET /compute/v2.1/flavors/{id}", func(w http.ResponseWriter, r *http.Request) {
+	handle("GET /compute/v2.1/flavors/{id}", func(w http.ResponseWriter, r *http.Request) {
 		id := r.PathValue("id")
-		name, ok := flavorNames[id]
-		if !ok {
+		name := a.flavors[id]
+		if name == "" {
 			refuseNova(w, r, http.StatusNotFound)
 			return
 		}
@@ -65,13 +85,13 @@ func (a *OpenStackAPI) listNovaServers(w http.ResponseWriter, r *http.Request) {
 
 	servers := []object{}
 	for _, s := range page {
-		servers = append(servers, novaServer(s))
+		servers = append(servers, novaServer(r, s))
 	}
 	a.records += len(servers)
 	reply(w, http.StatusOK, object{"servers": servers, "servers_links": links})
 }
 
-func novaServer(s OpenStackServer) object {
+func novaServer(r *http.Request, s OpenStackServer) object {
 	addresses := map[string][]object{}
 	add := func(network, ip, kind string) {
 		version := 4
@@ -90,8 +110,8 @@ func novaServer(s OpenStackServer) object {
 	}
 
 	flavor := object{"id": s.Flavor}
-	if s.FlavorName != "" {
-		flavor = object{"original_name": s.FlavorName}
+	if microversion(r) >= 47 {
+		flavor = object{"original_name": s.flavorName}
 	}
 
 	return object{

@@ -34,13 +34,18 @@ func STS(t testing.TB, role Role) string {
 			return
 		}
 
-		fmt.Fprint(w, "<AssumeRoleResponse><AssumeRoleResult><Credentials>",
-			element("AccessKeyId", AccessKey),
-			element("SecretAccessKey", Token),
-			element("SessionToken", "session"),
-			element("Expiration", time.Now().Add(15*time.Minute).UTC().Format(time.RFC3339)),
-			"</Credentials></AssumeRoleResult></AssumeRoleResponse>")
+		WriteCredentials(w, "AssumeRole")
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
+}
+
+// WriteCredentials writes the reply of STS to an action that gives out the credentials of the EC2 mock.
+func WriteCredentials(w http.ResponseWriter, action string) {
+	credentials := element("AccessKeyId", AccessKey) +
+		element("SecretAccessKey", Token) +
+		element("SessionToken", "session") +
+		element("Expiration", time.Now().Add(15*time.Minute).UTC().Format(time.RFC3339))
+	fmt.Fprintf(w, "<%[1]sResponse><%[1]sResult><Credentials>%[2]s</Credentials></%[1]sResult></%[1]sResponse>",
+		action, credentials)
 }

@@ -3,17 +3,13 @@
 package openstack
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"regexp"
 	"strings"
-	"time"
 
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/flavors"
+	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
@@ -56,20 +52,17 @@ type backend struct {
 	client  *client
 	ids     *providerid.Codec
 	network network
-	// flavorNames has one name for a flavor's ID, or none if the flavor was deleted.
-	flavorNames *mapper.Related[string]
+	flavors flavorReader
 }
 
 func newBackend(c *client, ids *providerid.Codec, settings Networking) backend {
-	b := backend{client: c, ids: ids, network: newNetwork(c, settings)}
-	b.flavorNames = mapper.NewRelated("flavors", b.readFlavorName, nil).Shared(time.Hour)
-	return b
+	return backend{client: c, ids: ids, network: newNetwork(c, settings), flavors: newFlavorReader(c)}
 }
 
 func (b backend) LookupByID(ctx context.Context, id providerid.ID) (*Server, error) {
 	var server Server
-	err := b.client.do(ctx, func(s *session) error {
-		return servers.Get(ctx, s.nova, id.Value()).ExtractInto(&server)
+	err := b.client.readServers(ctx, func(nova *gophercloud.ServiceClient) error {
+		return servers.Get(ctx, nova, id.Value()).ExtractInto(&server)
 	})
 	return &server, err
 }
@@ -84,23 +77,12 @@ func (b backend) List(ctx context.Context, o mapper.ListOptions) ([]*Server, str
 }
 
 func (b backend) page(ctx context.Context, pattern, marker string) (page []*Server, next string, err error) {
-	err = b.client.do(ctx, func(s *session) (err error) {
-		pager := servers.List(s.nova, servers.ListOpts{Name: pattern, Marker: marker, Limit: pageSize})
+	err = b.client.readServers(ctx, func(nova *gophercloud.ServiceClient) (err error) {
+		pager := servers.List(nova, servers.ListOpts{Name: pattern, Marker: marker, Limit: pageSize})
 		page, next, err = firstPage[*Server](ctx, pager, servers.ExtractServersInto)
 		return err
 	})
 	return page, next, err
-}
-
-func (b backend) readFlavorName(ctx context.Context, id string) ([]string, error) {
-	var flavor struct{ Name string }
-	err := b.client.do(ctx, func(s *session) error {
-		return flavors.Get(ctx, s.nova, id).ExtractIntoStructPtr(&flavor, "flavor")
-	})
-	if errors.Is(err, mapper.ErrNotFound) {
-		return nil, nil
-	}
-	return []string{flavor.Name}, err
 }
 
 func (backend) State(s *Server) mapper.State { return states[s.Status] }
@@ -115,8 +97,8 @@ func (b backend) Identify(s *Server) mapper.Identity {
 	return mapper.Identity{ID: b.ids.ID(s.ID), Name: s.Name, Tags: s.Metadata, IPs: mapper.ParseIPs(ips...)}
 }
 
-func (b backend) Metadata(ctx context.Context, _ *v1.Node, s *Server) (instances.Metadata, error) {
-	instanceType, err := b.instanceType(ctx, s)
+func (b backend) Metadata(ctx context.Context, node *v1.Node, s *Server) (instances.Metadata, error) {
+	instanceType, err := b.flavors.instanceType(ctx, node, s)
 	if err != nil {
 		return instances.Metadata{}, err
 	}
@@ -136,18 +118,3 @@ func (b backend) Metadata(ctx context.Context, _ *v1.Node, s *Server) (instances
 	}
 	return m, nil
 }
-
-// instanceType returns the flavor's name, or its ID where the name is no label value.
-func (b backend) instanceType(ctx context.Context, s *Server) (string, error) {
-	if isLabelValue(s.Flavor.Name) || s.Flavor.ID == "" {
-		return s.Flavor.Name, nil
-	}
-
-	names, err := b.flavorNames.Get(ctx, s.Flavor.ID)
-	if name := cmp.Or(names...); isLabelValue(name) {
-		return name, err
-	}
-	return s.Flavor.ID, err
-}
-
-func isLabelValue(s string) bool { return s != "" && len(validation.IsValidLabelValue(s)) == 0 }

@@ -83,8 +83,6 @@ func TestStateAndLabels(t *testing.T) {
 		{mock.OpenStackServer{}, "type=m1.small region=RegionOne zone=nova [{InternalIP 10.0.0.1}] map[]"},
 		{mock.OpenStackServer{HostID: "29d3c8"}, "map[topology.openstack.org/host-id:29d3c8]"},
 		{mock.OpenStackServer{Flavor: "4"}, "type=4 "},
-		{mock.OpenStackServer{Flavor: "deleted"}, "type=deleted "},
-		{mock.OpenStackServer{FlavorName: "c2.large"}, "type=c2.large "},
 		{mock.OpenStackServer{Zone: "_Rack 7: (east)"}, "zone=Rack-7-east ["},
 		{mock.OpenStackServer{Status: "SHUTOFF"}, "shutdown=true"},
 		{mock.OpenStackServer{Status: "PAUSED"}, "shutdown=false"},

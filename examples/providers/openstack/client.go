@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
 	"github.com/gophercloud/gophercloud/v2/pagination"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ini"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
 )
@@ -26,6 +28,7 @@ type client struct {
 	secret    *restapi.Secret
 	endpoints gophercloud.EndpointOpts
 	transport http.RoundTripper
+	cuts      []ini.Cut // They may be why a login fails.
 
 	// lock guards current. It is a channel, so that a wait for it can end with its context.
 	lock    chan struct{}
@@ -35,6 +38,30 @@ type client struct {
 // A session is a token, and the services that it opens.
 type session struct {
 	nova, neutron *gophercloud.ServiceClient
+	// novaIsOld is set once Nova has refused microversion 2.47.
+	novaIsOld atomic.Bool
+}
+
+// readServers is do, for a request that reads servers. It asks for microversion 2.47 if Nova has it,
+// so that a server has the name that its flavor had when it was given.
+func (c *client) readServers(ctx context.Context, request func(nova *gophercloud.ServiceClient) error) error {
+	return c.do(ctx, func(s *session) error {
+		if s.novaIsOld.Load() {
+			return request(s.nova)
+		}
+
+		nova := *s.nova
+		nova.Microversion = "2.47"
+		if err := request(&nova); !gophercloud.ResponseCodeIs(err, http.StatusNotAcceptable) {
+			return err
+		}
+
+		s.novaIsOld.Store(true)
+		if err := mapper.WaitForRate(ctx); err != nil {
+			return err
+		}
+		return request(s.nova)
+	})
 }
 
 // do calls request, and once more after a new login if the token has expired. Its errors are in the
@@ -75,7 +102,7 @@ func (c *client) session(ctx context.Context, expired *session) (*session, error
 	c.current, err = c.logIn(ctx)
 	if err != nil {
 		err = fmt.Errorf("logging in to Keystone: %w", err)
-		return nil, c.secret.Classify(responseOf(err), err) //nolint:bodyclose // It has no body.
+		return nil, withCuts(c.cuts, c.secret.Classify(responseOf(err), err)) //nolint:bodyclose // It has no body.
 	}
 
 	// The login took the caller's turn under the request rate, so its own request needs another.

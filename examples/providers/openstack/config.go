@@ -3,10 +3,12 @@ package openstack
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
-	"gopkg.in/gcfg.v1"
 	"k8s.io/klog/v2"
+
+	"github.com/instancekit/instancekit/examples/providers/internal/ini"
 )
 
 // Config is what a cloud.conf says about nodes, and the one variable that OpenStack's own CCM reads.
@@ -15,6 +17,8 @@ type Config struct {
 	Networking Networking `json:"-"`
 	// Regional puts the region in new provider IDs, if it is exactly "true".
 	Regional string `json:"regional" env:"OS_CCM_REGIONAL"`
+
+	cuts []ini.Cut // those of [Global]
 }
 
 // Global is the section [Global]: where the cloud is, and how to log in.
@@ -65,19 +69,25 @@ type Networking struct {
 	AddressSortOrder string   `gcfg:"address-sort-order"`
 }
 
-// decodeConfig skips unknown sections and keys, because load balancers and volumes share the file.
 func decodeConfig(data []byte) (Config, error) {
-	// Text that is pasted from a web page may have a no-break space before a value.
-	text := strings.ReplaceAll(string(data), "=\u00a0", "= ")
-
-	var file struct {
+	file, cuts, err := ini.Decode[struct {
 		Global     Global
 		Networking Networking
-	}
-	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&file, text)); err != nil {
+	}](data)
+	if err != nil {
 		return Config{}, fmt.Errorf("%w; write sections like [Global], and keys like auth-url = \"https://...\"", err)
 	}
-	return Config{Global: file.Global, Networking: file.Networking}, nil
+
+	cuts = slices.DeleteFunc(cuts, func(c ini.Cut) bool { return !strings.EqualFold(c.Section, "Global") })
+	return Config{Global: file.Global, Networking: file.Networking, cuts: cuts}, nil
+}
+
+// withCuts adds to a failure to log in that values of [Global] were cut, if any were.
+func withCuts(cuts []ini.Cut, err error) error {
+	for _, cut := range slices.Backward(cuts[:min(len(cuts), 3)]) {
+		err = fmt.Errorf("%s: %w", cut, err)
+	}
+	return err
 }
 
 // preferred returns the networks of address-sort-order. It skips an invalid one, because clusters

@@ -142,3 +142,37 @@ func TestARotatedSecretIsUsed(t *testing.T) {
 	mock.Expect(t, adapter, map[*v1.Node]string{fake.Node("web"): "logging in to Keystone"})
 	mock.Expect(t, adapter, map[*v1.Node]string{fake.Node("web"): "type=m1.small"})
 }
+
+func TestAFailedLoginSaysThatAValueWasCut(t *testing.T) {
+	api := mock.OpenStack()
+	api.Add(mock.OpenStackServer{Name: "web"})
+	global := "[Global]\nauth-url = " + mock.Serve(t, api) + "/identity/v3\nregion = RegionOne\n"
+	const (
+		user       = "\nuser-id = id-ccm\ntenant-id = id-prod"
+		credential = "\napplication-credential-id = credential-1"
+	)
+
+	for _, c := range []struct{ keys, secret, want string }{
+		{"password=lemon#tree" + user, "lemon#tree", "password on line 4 was cut"},
+		{"password = lemon;tree" + user, "lemon;tree", "password on line 4 was cut"},
+		{"password = lemon #tree" + user, "lemon #tree", "password on line 4 was cut"},
+		{"password = #lemontree" + user, "#lemontree", "password on line 4 was cut"},
+		{"application-credential-secret=lemon#tree" + credential, "lemon#tree", "-secret on line 4 was cut"},
+		{"user-id = id-#ccm\ntenant-id = id-prod\npassword = lemon", "lemon", "user-id on line 4 was cut"},
+
+		{`password = "lemon#tree"` + user, "lemon#tree", "ServerFound"},
+		{"password = lemon#tree" + user, "lemon", "ServerFound"},
+		{"password = lemon ; tree" + user, "other", "401"},
+		{`password = "lemon"#tree` + user, "other", "401"},
+		{"password = lemon" + user + "\n[LoadBalancer]\nsubnet-id = 1#2", "other", "401"},
+	} {
+		api.Rotate(c.secret)
+		got := explain(t, map[string]string{"cloud.conf": global + c.keys})
+		if !strings.Contains(got, c.want) || strings.Contains(got, "lemon") || strings.Contains(got, "tree") {
+			t.Errorf("%q: want %q, and no secret, in:\n%s", c.keys, c.want, got)
+		}
+		if strings.Contains(got, "double quotes") != strings.HasSuffix(c.want, "was cut") {
+			t.Errorf("%q: the advice to quote is missing, or misplaced, in:\n%s", c.keys, got)
+		}
+	}
+}

@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/util/cert"
+	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/mapper/restapi"
@@ -44,6 +46,7 @@ func newClient(s ccm.Setup[Config]) (*client, error) {
 		secret:    secret,
 		endpoints: gophercloud.EndpointOpts{Region: global.Region, Availability: global.availability()},
 		transport: utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig}),
+		cuts:      s.Config.cuts,
 		lock:      make(chan struct{}, 1),
 	}
 
@@ -131,9 +134,10 @@ func (g Global) domain(ownID, ownName string) (id, name string) {
 
 func addTLSFiles(s ccm.Setup[Config], config *tls.Config) error {
 	global := s.Config.Global
-	if global.TLSInsecure != "" {
-		config.InsecureSkipVerify = global.TLSInsecure == "true"
+	if config.InsecureSkipVerify && global.TLSInsecure == "" {
+		klog.Warning("Ignoring verify: false in clouds.yaml; only tls-insecure = true in [Global] turns the check off")
 	}
+	config.InsecureSkipVerify = global.TLSInsecure == "true"
 
 	if global.CAFile != "" {
 		pool, err := cert.NewPool(s.Path(global.CAFile))
@@ -162,8 +166,14 @@ func withCloudsFile(s ccm.Setup[Config]) (g Global, tlsConfig *tls.Config, err e
 		}
 	}()
 
+	// gophercloud lets variables override the file's region, interface and certificates, which
+	// OpenStack's own CCM does not. It has no option that keeps the file's certificates.
+	options := []clouds.ParseOption{clouds.WithRegion(""), clouds.WithEndpointType("")}
+	if err := errors.Join(os.Unsetenv("OS_CACERT"), os.Unsetenv("OS_CERT"), os.Unsetenv("OS_KEY")); err != nil {
+		return g, nil, err
+	}
+
 	g = s.Config.Global
-	var options []clouds.ParseOption
 	if g.Cloud != "" {
 		options = append(options, clouds.WithCloudName(g.Cloud))
 	}
@@ -178,7 +188,7 @@ func withCloudsFile(s ccm.Setup[Config]) (g Global, tlsConfig *tls.Config, err e
 	scope := cmp.Or(auth.Scope, &gophercloud.AuthScope{})
 	for key, value := range map[*string]string{
 		&g.AuthURL:          auth.IdentityEndpoint,
-		&g.Region:           endpoints.Region,
+		&g.Region:           cmp.Or(endpoints.Region, os.Getenv("OS_REGION_NAME")),
 		&g.EndpointType:     string(endpoints.Availability),
 		&g.UserID:           auth.UserID,
 		&g.Username:         auth.Username,

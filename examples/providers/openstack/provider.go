@@ -20,7 +20,7 @@ var Provider = ccm.Provider[Config, *Server]{
 	New: func(_ context.Context, s ccm.Setup[Config]) (*instances.Instances[*Server], error) {
 		c, err := newClient(s)
 		if err != nil {
-			return nil, err
+			return nil, withCuts(s.Config.cuts, err)
 		}
 		return newAdapter(c, s.Config, s.Options)
 	},
