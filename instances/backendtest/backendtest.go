@@ -124,6 +124,21 @@ func rules[S any]() []rule[S] {
 			check: (*suite[S]).reuse,
 		},
 		{
+			name:  "the creation time is true",
+			harm:  "an old namesake passes for a Node's successor, or a real successor is missed",
+			check: (*suite[S]).creationTime,
+		},
+		{
+			name:  "the system UUID is the machine's",
+			harm:  "a live server passes for another machine, so its node cannot join and its Node is deleted",
+			check: (*suite[S]).systemUUIDs,
+		},
+		{
+			name:  "failure domains are stable",
+			harm:  "a Node is compared with the wrong peers, and is deleted while the API is blind to its server",
+			check: (*suite[S]).failureDomains,
+		},
+		{
 			name:  "failure is not absence",
 			harm:  "an outage or an expired token gets live Nodes deleted",
 			check: (*suite[S]).failures,

@@ -81,16 +81,23 @@ func (s *suite[S]) power() error {
 		return err
 	}
 
-	if err := s.harness.Stop(s.ctx, m.id); err != nil {
-		return fmt.Errorf("the harness could not stop %s: %w", m.id, err)
-	}
-	if err := s.eventually(func() error { return s.isStopped(m.id) }); err != nil {
+	if err := s.stop(m); err != nil {
 		return err
 	}
 	if err := s.visible(m); err != nil {
 		return fmt.Errorf("while it is stopped: %w", err)
 	}
+	return s.start(m)
+}
 
+func (s *suite[S]) stop(m machine) error {
+	if err := s.harness.Stop(s.ctx, m.id); err != nil {
+		return fmt.Errorf("the harness could not stop %s: %w", m.id, err)
+	}
+	return s.eventually(func() error { return s.isStopped(m.id) })
+}
+
+func (s *suite[S]) start(m machine) error {
 	if err := s.harness.Start(s.ctx, m.id); err != nil {
 		return fmt.Errorf("the harness could not start %s: %w", m.id, err)
 	}
@@ -108,5 +115,8 @@ func (s *suite[S]) isStopped(id providerid.ID) error {
 	}
 
 	state, err := s.state(server)
-	return errors.Join(err, differs("the state after Stop", mapper.StateStopped, state))
+	if err == nil && !state.Halted() {
+		return fmt.Errorf("the state after Stop is %s, and must be stopped or suspended", state)
+	}
+	return err
 }

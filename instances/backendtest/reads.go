@@ -149,7 +149,7 @@ func (s *suite[S]) named(name string, node *v1.Node) ([]S, error) {
 func (s *suite[S]) state(server S) (mapper.State, error) {
 	state := s.backend.State(server)
 	power, ok := s.backend.(mapper.PowerStateReader[S])
-	if !ok || state.Ending() || state == mapper.StateStopped {
+	if !ok || state.Ending() || state.Halted() {
 		return state, nil
 	}
 	return guarded(callLimit, func() (mapper.State, error) { return power.PowerState(s.ctx, server) })
