@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -109,15 +110,38 @@ func errorCode(err error) string {
 }
 
 func (backend) State(i *types.Instance) mapper.State {
-	return states[cmp.Or(i.State, &types.InstanceState{}).Name]
+	state := states[cmp.Or(i.State, &types.InstanceState{}).Name]
+	if state == mapper.StateStopped && mayBeHibernated(i) {
+		return mapper.StateSuspended
+	}
+	return state
+}
+
+// mayBeHibernated is also true for an instance that is only able to hibernate, because the reason
+// for its stop does not always tell.
+func mayBeHibernated(i *types.Instance) bool {
+	options := cmp.Or(i.HibernationOptions, &types.HibernationOptions{})
+	reason := cmp.Or(i.StateReason, &types.StateReason{})
+	return aws.ToBool(options.Configured) || aws.ToString(reason.Code) == "Client.UserInitiatedHibernate"
+}
+
+// created is when the primary interface was attached. LaunchTime moves with every start.
+func created(i *types.Instance) time.Time {
+	for _, nic := range i.NetworkInterfaces {
+		if a := nic.Attachment; a != nil && aws.ToInt32(a.DeviceIndex) == 0 && aws.ToInt32(a.NetworkCardIndex) == 0 {
+			return aws.ToTime(a.AttachTime)
+		}
+	}
+	return time.Time{}
 }
 
 func (b backend) Identify(i *types.Instance) mapper.Identity {
 	identity := mapper.Identity{
-		ID:   ids.ID(aws.ToString(placement(i).AvailabilityZone), aws.ToString(i.InstanceId)),
-		Name: aws.ToString(i.PrivateDnsName),
-		Tags: map[string]string{},
-		IPs:  mapper.ParseIPs(aws.ToString(i.PublicIpAddress)),
+		ID:      ids.ID(aws.ToString(placement(i).AvailabilityZone), aws.ToString(i.InstanceId)),
+		Name:    aws.ToString(i.PrivateDnsName),
+		Created: created(i),
+		Tags:    map[string]string{},
+		IPs:     mapper.ParseIPs(aws.ToString(i.PublicIpAddress)),
 	}
 	for _, tag := range i.Tags {
 		identity.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -15,6 +16,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
@@ -143,4 +145,17 @@ func TestAnotherReplyThanEC2sProvesNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheCreationTimeIsNotThatOfTheLastLaunch(t *testing.T) {
+	api := mock.EC2(t)
+	later := ccmtest.Created.Add(time.Hour)
+	api.Add(mock.Machine{
+		Tags:    clusterTag,
+		Created: ccmtest.Created,
+		Started: later,
+		NICs:    []mock.NIC{{Index: 1, Attached: later}, {Index: 0}},
+	})
+	b, _ := connect(api, false, instances.Options{})
+	ccmtest.ExpectCreated(t, b)
 }

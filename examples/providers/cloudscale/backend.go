@@ -4,6 +4,7 @@ package cloudscale
 import (
 	"context"
 	"errors"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -24,6 +25,7 @@ var states = map[string]mapper.State{"running": mapper.StateRunning, "stopped": 
 type Server struct {
 	UUID, Name, Status string
 	Zone, Flavor       struct{ Slug string }
+	Created            time.Time `json:"created_at"`
 	Tags               map[string]string
 	Interfaces         []struct {
 		Type      string
@@ -50,7 +52,7 @@ func (b backend) List(ctx context.Context, _ mapper.ListOptions) ([]Server, stri
 func (backend) State(s Server) mapper.State { return states[s.Status] }
 
 func (backend) Identify(s Server) mapper.Identity {
-	identity := mapper.Identity{ID: ids.ID(s.UUID), Name: s.Name, Tags: s.Tags}
+	identity := mapper.Identity{ID: ids.ID(s.UUID), Name: s.Name, Created: s.Created, Tags: s.Tags}
 	for _, nic := range s.Interfaces {
 		for _, a := range nic.Addresses {
 			identity.IPs = append(identity.IPs, mapper.ParseIPs(a.Address)...)

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/digitalocean/godo"
 	v1 "k8s.io/api/core/v1"
@@ -85,11 +86,13 @@ func (backend) State(d godo.Droplet) mapper.State { return states[d.Status] }
 
 func (backend) Identify(d godo.Droplet) mapper.Identity {
 	private, public, public6 := addresses(d)
+	created, _ := time.Parse(time.RFC3339, d.Created) // The zero time says that it is not known.
 	identity := mapper.Identity{
-		ID:   ids.ID(strconv.Itoa(d.ID)),
-		Name: d.Name,
-		Tags: mapper.SplitTags(d.Tags, ":"),
-		IPs:  mapper.ParseIPs(private, public, public6),
+		ID:      ids.ID(strconv.Itoa(d.ID)),
+		Name:    d.Name,
+		Created: created,
+		Tags:    mapper.SplitTags(d.Tags, ":"),
+		IPs:     mapper.ParseIPs(private, public, public6),
 	}
 
 	// As aliases, these match only a node's name. The ip matcher would also trust its --node-ip.

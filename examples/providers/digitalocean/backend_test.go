@@ -7,6 +7,7 @@ import (
 
 	"github.com/digitalocean/godo"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
@@ -119,4 +120,18 @@ func TestOnlyANameThatIsAnIPCostsAList(t *testing.T) {
 			t.Errorf("node %s: listed is %t, want %t", name, listed, want)
 		}
 	}
+}
+
+func TestTheCreationTime(t *testing.T) {
+	api := mock.DigitalOcean(t)
+	api.Add(mock.Machine{Created: ccmtest.Created})
+	token, err := restapi.NewSecret(mock.Token, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := newBackend(Config{Endpoint: api.URL}, token)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ccmtest.ExpectCreated(t, b)
 }

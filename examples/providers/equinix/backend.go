@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
@@ -41,6 +42,7 @@ type Device struct {
 	ID, Hostname, State string
 	Plan                struct{ Slug string }
 	Metro, Facility     struct{ Code string }
+	Created             time.Time `json:"created_at"`
 	Tags                []string
 	IPAddresses         []struct {
 		Address string
@@ -94,7 +96,12 @@ func (b backend) page(ctx context.Context, token string, query url.Values) ([]De
 func (backend) State(d Device) mapper.State { return states[d.State] }
 
 func (backend) Identify(d Device) mapper.Identity {
-	identity := mapper.Identity{ID: ids.ID(d.ID), Name: d.Hostname, Tags: mapper.SplitTags(d.Tags, "=")}
+	identity := mapper.Identity{
+		ID:      ids.ID(d.ID),
+		Name:    d.Hostname,
+		Created: d.Created,
+		Tags:    mapper.SplitTags(d.Tags, "="),
+	}
 	for _, ip := range d.IPAddresses {
 		identity.IPs = append(identity.IPs, mapper.ParseIPs(ip.Address)...)
 	}

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
@@ -71,4 +72,14 @@ func TestMatchingByIP(t *testing.T) {
 		fake.Node("n", fake.NodeIP("192.0.2.9")):   "gone",
 		fake.Node("n", fake.NodeIP("2001:db8::1")): found,
 	})
+}
+
+func TestTheCreationTime(t *testing.T) {
+	api := mock.Equinix(t)
+	api.Add(mock.Machine{Created: ccmtest.Created})
+	token, err := restapi.NewSecret(mock.Token, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ccmtest.ExpectCreated(t, newBackend(Config{Endpoint: api.URL, Project: mock.Project}, token))
 }

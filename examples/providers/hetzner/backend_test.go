@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
@@ -224,4 +225,10 @@ func TestAThrottledCloudGetsOneRequestAndAShortPause(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "throttled for 10s") || len(api.Arrivals()) != 1 {
 		t.Errorf("got %v after %d requests", err, len(api.Arrivals()))
 	}
+}
+
+func TestCloudsCreationTime(t *testing.T) {
+	api := mock.HetznerCloud()
+	api.Add(mock.HetznerServer{Created: ccmtest.Created})
+	ccmtest.ExpectCreated(t, cloudOn(t, api, Config{}))
 }

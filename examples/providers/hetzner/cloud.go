@@ -118,7 +118,7 @@ func (cloud) Identify(s *hcloud.Server) mapper.Identity {
 		ips = append(ips, private.IP.String())
 	}
 	id := cloudIDs.ID(strconv.FormatInt(s.ID, 10))
-	return mapper.Identity{ID: id, Name: s.Name, Tags: s.Labels, IPs: mapper.ParseIPs(ips...)}
+	return mapper.Identity{ID: id, Name: s.Name, Created: s.Created, Tags: s.Labels, IPs: mapper.ParseIPs(ips...)}
 }
 
 func (c cloud) Metadata(ctx context.Context, _ *v1.Node, s *hcloud.Server) (instances.Metadata, error) {

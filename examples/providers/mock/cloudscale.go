@@ -59,7 +59,7 @@ func cloudscaleServer(m Machine) object {
 		"uuid":       m.ID,
 		"name":       m.Name,
 		"status":     m.Status,
-		"created_at": "2026-01-05T09:00:00Z",
+		"created_at": timestamp(m.Created),
 		"zone":       object{"slug": "rma1"},
 		"flavor":     object{"slug": "flex-4-2"},
 		"tags":       m.Tags,

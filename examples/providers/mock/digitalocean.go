@@ -86,5 +86,6 @@ func droplet(m Machine) object {
 	return object{
 		"id": json.Number(m.ID), "name": m.Name, "status": m.Status, "size_slug": "s-2vcpu-4gb",
 		"region": object{"slug": "fra1"}, "tags": flatTags(m, ":"), "networks": object{"v4": v4, "v6": v6},
+		"created_at": timestamp(m.Created),
 	}
 }

@@ -174,7 +174,7 @@ func writeInstance(w io.Writer, m Machine) {
 	if m.StateReason != "" {
 		fmt.Fprint(w, "<stateReason>", element("code", m.StateReason), "</stateReason>")
 	}
-	fmt.Fprint(w, element("privateDnsName", m.Name), "<tagSet>")
+	fmt.Fprint(w, element("launchTime", timestamp(m.Started)), element("privateDnsName", m.Name), "<tagSet>")
 	for key, value := range m.Tags {
 		fmt.Fprint(w, "<item>", element("key", key), element("value", value), "</item>")
 	}
@@ -196,8 +196,8 @@ func writeNetwork(w io.Writer, m Machine) {
 		if nic.Detaching {
 			status = "detaching"
 		}
-		fmt.Fprintf(w, "<item><status>%s</status><attachment><deviceIndex>%d</deviceIndex></attachment>",
-			status, nic.Index)
+		fmt.Fprintf(w, "<item><status>%s</status><attachment><deviceIndex>%d</deviceIndex>%s</attachment>",
+			status, nic.Index, element("attachTime", timestamp(cmp.Or(nic.Attached, m.Created))))
 		fmt.Fprint(w, "<privateIpAddressesSet>")
 		for i, ip := range nic.IPv4 {
 			fmt.Fprintf(w, "<item>%s<primary>%t</primary></item>", element("privateIpAddress", ip), i == 0)

@@ -78,7 +78,14 @@ func device(r *http.Request, m Machine) object {
 	for _, nic := range m.NICs {
 		add(nic.IPv4[0], 4, false)
 	}
-	d := object{"id": m.ID, "hostname": m.Name, "state": m.Status, "tags": flatTags(m, "="), "ip_addresses": addresses}
+	d := object{
+		"id":           m.ID,
+		"hostname":     m.Name,
+		"state":        m.Status,
+		"created_at":   timestamp(m.Created),
+		"tags":         flatTags(m, "="),
+		"ip_addresses": addresses,
+	}
 	for name, nested := range map[string]object{
 		"plan":     {"slug": "c3.small.x86"},
 		"metro":    {"code": "da"},

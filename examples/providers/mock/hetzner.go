@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/instancekit/instancekit/instances/backendtest"
 	"github.com/instancekit/instancekit/providerid"
@@ -26,7 +27,8 @@ type HetznerServer struct {
 	Location string
 	// IPv4 is the public IP, and IPv6 the public network without its length, such as "2001:db8::".
 	IPv4, IPv6 string
-	// Labels and PrivateIPs, by the ID of their network, exist only in Cloud.
+	// Created, Labels and PrivateIPs, by the ID of their network, exist only in Cloud.
+	Created    time.Time
 	Labels     map[string]string
 	PrivateIPs map[int]string
 }
@@ -62,6 +64,7 @@ func (a *HetznerAPI) Add(s HetznerServer) int {
 	a.created++
 	s.ID = cmp.Or(s.ID, a.created)
 	s.Status = cmp.Or(s.Status, a.defaults.Status)
+	s.Created = cmp.Or(s.Created, time.Now())
 	s.Type = cmp.Or(s.Type, a.defaults.Type)
 	s.Location = cmp.Or(s.Location, a.defaults.Location)
 	a.servers = append(a.servers, s)

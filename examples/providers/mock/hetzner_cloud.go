@@ -117,6 +117,7 @@ func cloudServer(s HetznerServer) object {
 		"id":          s.ID,
 		"name":        s.Name,
 		"status":      s.Status,
+		"created":     timestamp(s.Created),
 		"server_type": object{"name": s.Type},
 		"location":    object{"name": s.Location},
 		"labels":      s.Labels,

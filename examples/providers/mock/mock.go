@@ -32,6 +32,8 @@ type Machine struct {
 	Status string
 	Tags   map[string]string
 	NICs   []NIC
+	// Created is when the machine was first started, and Started when it was last.
+	Created, Started time.Time
 	// PublicIPv4 and PublicIPv6 are not filled in.
 	PublicIPv4, PublicIPv6 string
 	GPU                    bool
@@ -47,6 +49,8 @@ type NIC struct {
 	Index      int
 	IPv4, IPv6 []string
 	Detaching  bool
+	// Attached is by default when its machine was created.
+	Attached time.Time
 }
 
 // A dialect is one cloud's wire format.
@@ -124,6 +128,8 @@ func (a *API) Add(m Machine) string {
 	defer a.mu.Unlock()
 	a.created++
 	m.ID, m.Status = cmp.Or(m.ID, a.id(a.created)), cmp.Or(m.Status, a.running)
+	m.Created = cmp.Or(m.Created, time.Now())
+	m.Started = cmp.Or(m.Started, m.Created)
 	if m.NICs == nil {
 		m.NICs = []NIC{{IPv4: []string{fmt.Sprintf("10.0.%d.%d", a.created/256, a.created%256)}}}
 	}
@@ -234,6 +240,8 @@ func each[T any](machines []Machine, wire func(Machine) T) []T {
 	}
 	return out
 }
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func uuid(n int) string { return fmt.Sprintf("1b4e28ba-2fa1-41d2-883f-%012x", n) }
 

@@ -16,12 +16,13 @@ import (
 )
 
 // OpenStackServer is a server of Nova, with its ports. [OpenStackAPI.Add] fills in the ID, the
-// status, the flavor, the zone and the ports, if they are empty.
+// status, the flavor, the time of creation, the zone and the ports, if they are empty.
 type OpenStackServer struct {
 	ID, Name, Status, Zone, HostID string
 	// Flavor is an ID, from "1" to "4".
 	Flavor                 string
 	AccessIPv4, AccessIPv6 string
+	Created                time.Time
 	Metadata               map[string]string
 	Ports                  []OpenStackPort
 
@@ -90,6 +91,7 @@ func (a *OpenStackAPI) Add(s OpenStackServer) string {
 	s.Status = cmp.Or(s.Status, "ACTIVE")
 	s.Flavor = cmp.Or(s.Flavor, "1")
 	s.flavorName = a.flavors[s.Flavor]
+	s.Created = cmp.Or(s.Created, time.Now())
 	s.Zone = cmp.Or(s.Zone, "nova")
 	if s.Ports == nil {
 		ip := fmt.Sprintf("10.0.%d.%d", a.created/256, a.created%256)

@@ -118,6 +118,7 @@ func novaServer(r *http.Request, s OpenStackServer) object {
 		"id":         s.ID,
 		"name":       s.Name,
 		"status":     s.Status,
+		"created":    timestamp(s.Created),
 		"hostId":     s.HostID,
 		"flavor":     flavor,
 		"image":      "",

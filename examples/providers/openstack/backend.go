@@ -6,6 +6,7 @@ import (
 	"context"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
@@ -31,6 +32,7 @@ var notInLabelValue = regexp.MustCompile(`[^\w.-]+`)
 type Server struct {
 	ID, Name, Status       string
 	Zone                   string `json:"OS-EXT-AZ:availability_zone"`
+	Created                time.Time
 	HostID                 string
 	AccessIPv4, AccessIPv6 string
 	Metadata               map[string]string
@@ -94,7 +96,15 @@ func (b backend) Identify(s *Server) mapper.Identity {
 			ips = append(ips, a.IP)
 		}
 	}
-	return mapper.Identity{ID: b.ids.ID(s.ID), Name: s.Name, Tags: s.Metadata, IPs: mapper.ParseIPs(ips...)}
+
+	// The ID is the system UUID only under Nova's libvirt driver, and nothing tells us the driver.
+	return mapper.Identity{
+		ID:      b.ids.ID(s.ID),
+		Name:    s.Name,
+		Created: s.Created,
+		Tags:    s.Metadata,
+		IPs:     mapper.ParseIPs(ips...),
+	}
 }
 
 func (b backend) Metadata(ctx context.Context, node *v1.Node, s *Server) (instances.Metadata, error) {

@@ -12,6 +12,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
@@ -235,4 +236,13 @@ func TestLoginIsLazyAndRepeatedAfterExpiry(t *testing.T) {
 		must(t, api.Delete(id))
 		expect("gone", 4)
 	})
+}
+
+func TestTheCreationTime(t *testing.T) {
+	api := mock.OpenStack()
+	api.Add(mock.OpenStackServer{Created: ccmtest.Created})
+	c, _ := inMemory(t, api, "")
+	ids, err := newIDs(mock.OpenStackRegion, false)
+	must(t, err)
+	ccmtest.ExpectCreated(t, newBackend(c, ids, Networking{}))
 }
