@@ -46,7 +46,7 @@ func decodeConfig(data []byte) (Config, error) {
 		if yamlErr == nil {
 			return Config{}, errors.ErrUnsupported
 		}
-		return Config{}, fmt.Errorf("the file is neither INI nor YAML\n"+
+		return Config{}, fmt.Errorf("the file cannot be read in either format\n"+
 			"as INI: %w; write sections like [Global], and keys like Region = eu-west-1\n%w", iniErr, yamlErr)
 	}
 

@@ -34,8 +34,9 @@ func decodeConfig(data []byte) (Config, error) {
 	}
 	if syntaxErr != nil {
 		_, yamlErr := ccm.Decode[Config]("as YAML", data)
+		firstYAMLErr, _, _ := strings.Cut(fmt.Sprint(yamlErr), "\n")
 		return Config{}, fmt.Errorf("the file has keys of Equinix's CCM, but is not valid JSON: %w; "+
-			"check its commas and quotes\n%w", syntaxErr, yamlErr)
+			"check its commas and quotes\n%s", syntaxErr, firstYAMLErr)
 	}
 
 	var file struct {

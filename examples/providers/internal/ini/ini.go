@@ -40,6 +40,10 @@ func Decode[T any](data []byte) (T, []Cut, error) {
 		trimmed.Write(text)
 		done = v.end
 
+		if bytes.ContainsRune(text, '\u00a0') {
+			klog.Warningf("In --cloud-config, the value of %s on line %d has a no-break space; "+
+				"type it again if it should be a plain one", v.key, v.line)
+		}
 		if !bytes.HasSuffix(text, []byte(`"`)) && isDoubtfulComment(data, v.end) {
 			cuts = append(cuts, Cut{Section: v.section, Key: v.key, Line: v.line})
 		}
@@ -75,7 +79,7 @@ type value struct {
 	line, start, end int
 }
 
-// scan finds the values as gcfg will. It leaves syntax errors for gcfg to report.
+// scan finds the values as gcfg will. It returns none after a syntax error, which is for gcfg to report.
 func scan(data []byte) []value {
 	file := token.NewFileSet().AddFile("", 1, len(data))
 	var s scanner.Scanner
@@ -100,6 +104,9 @@ func scan(data []byte) []value {
 			values = append(values, next)
 		}
 		previous = kind
+	}
+	if s.ErrorCount > 0 {
+		return nil
 	}
 	return values
 }

@@ -2,7 +2,13 @@ package ini
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"strings"
 	"testing"
+
+	"github.com/go-logr/logr"
+	"gopkg.in/gcfg.v1"
+	"k8s.io/klog/v2"
 )
 
 type file struct {
@@ -36,11 +42,39 @@ func TestValuesAndCuts(t *testing.T) {
 	}
 }
 
-func FuzzDecode(f *testing.F) {
-	f.Add([]byte("[Global]\nname = \"a\\\"\" b\\\n c#d\non\n[Other \"x\"]\nkey=;\n"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, cuts, err := Decode[file](data); err != nil && cuts != nil {
-			t.Errorf("got cuts %v beside the error %v", cuts, err)
+func TestDoubtsAreLoggedWithoutTheValue(t *testing.T) {
+	defer klog.CaptureState().Restore()
+	var log strings.Builder
+	klog.LogToStderr(false)
+	klog.SetOutput(&log)
+
+	if _, _, err := Decode[file]([]byte("[Global]\nname = lemon#tree\nother = lemon\u00a0tree")); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"name on line 2 was cut", "other on line 3 has a no-break space"} {
+		if got := log.String(); !strings.Contains(got, want) || strings.Contains(got, "lemon") {
+			t.Errorf("want %q, and no value, in:\n%s", want, got)
 		}
-	})
+	}
+}
+
+func TestASCIIIsReadAsByGcfg(t *testing.T) {
+	defer klog.CaptureState().Restore()
+	klog.SetLogger(logr.Discard())
+
+	pieces := []string{"\nname=", "\non", "=", "a", " ", "\t", "\r", "\n", `"`, `\`, "#", ";", "[", "]"}
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 20_000 {
+		text := "[Global]\nname="
+		for range random.IntN(10) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+
+		var want file
+		wantErr := gcfg.FatalOnly(gcfg.ReadStringInto(&want, text))
+		got, _, err := Decode[file]([]byte(text))
+		if got != want || (err == nil) != (wantErr == nil) {
+			t.Fatalf("%q: got %+v, %v; want %+v, %v", text, got, err, want, wantErr)
+		}
+	}
 }
