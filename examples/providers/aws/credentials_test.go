@@ -35,6 +35,8 @@ func pipeClient(answer func(*http.Request) *http.Response) *awshttp.BuildableCli
 		if err != nil || request.ParseForm() != nil {
 			return
 		}
+
+		time.Sleep(time.Millisecond) // The client finishes its request first; plainBodies says why that matters.
 		if response := answer(request); response != nil {
 			response.Close = true
 			_ = response.Write(conn) // The client may have left.

@@ -17,7 +17,7 @@ import (
 )
 
 // explain runs that command for the node "web", with the files in one folder. It returns the
-// output, or the error.
+// output and the error.
 func explain(t *testing.T, files map[string]string) string {
 	t.Helper()
 	files["nodes.yaml"] = "{apiVersion: v1, kind: Node, metadata: {name: web}}"

@@ -11,7 +11,7 @@ import (
 )
 
 // Explain writes the files to one folder, and runs explain on those named cloud.conf and nodes.yaml.
-// It returns the output, or the error.
+// It returns the output, and then the error if there is one.
 func Explain[C, S any](t *testing.T, p ccm.Provider[C, S], files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
@@ -33,7 +33,7 @@ func Explain[C, S any](t *testing.T, p ccm.Provider[C, S], files map[string]stri
 	})
 
 	if err := command.ExecuteContext(t.Context()); err != nil {
-		return err.Error()
+		return out.String() + err.Error()
 	}
 	return out.String()
 }
