@@ -38,6 +38,7 @@ func pipeClient(answer func(*http.Request) *http.Response) *awshttp.BuildableCli
 
 		time.Sleep(time.Millisecond) // The client finishes its request first; plainBodies says why that matters.
 		if response := answer(request); response != nil {
+			defer response.Body.Close()
 			response.Close = true
 			_ = response.Write(conn) // The client may have left.
 			return
