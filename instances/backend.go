@@ -8,8 +8,8 @@
 //   - looks servers up by name, and returns every candidate.
 //   - says what state a server is in. Stopped can run again; terminated never can.
 //   - identifies a server, and describes it.
-//   - may implement [mapper.ServerLister], [mapper.ReplacementChecker] and
-//     [mapper.PowerStateReader].
+//   - may implement [mapper.ServerLister], [mapper.ReplacementChecker],
+//     [mapper.PowerStateReader] and [mapper.FailureDomainer].
 //
 // It needs no retries, deadlines, paging loop, cache or validation. Package
 // backendtest checks it.

@@ -1,10 +1,8 @@
 package instances
 
-// This file serves several APIs from one CCM. A node with a provider ID goes to the part that owns
-// it. unbound.go has the nodes without one.
+// This file serves several APIs from one CCM, and says which of them a Node belongs to.
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +10,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/informers"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/instancekit/instancekit/providerid"
@@ -20,21 +17,8 @@ import (
 
 // Part is an adapter with a name, for [Combine].
 type Part struct {
-	name    string
-	adapter partAdapter
-
-	ids      *providerid.Codec
-	tracker  *tracker
-	reporter *reporter
-	nodes    *clusterNodes
-}
-
-// partAdapter is an Instances of any server type.
-type partAdapter interface {
-	answerer
-	cloudprovider.InformerUser
-	searchesLast() bool
-	search(ctx context.Context, in inquiry, shortcut shortcut) searchResult
+	name string
+	api  *api
 }
 
 // Part names the adapter as one of a CCM's several. The name appears in decisions, and is a
@@ -43,17 +27,14 @@ func (i *Instances[S]) Part(name string) Part {
 	if i == nil {
 		return Part{name: name} // Combine says what is wrong.
 	}
-	return Part{name: name, adapter: i, ids: i.mapper.IDs(), tracker: i.tracker, reporter: i.reporter, nodes: i.nodes}
+	return Part{name: name, api: i.api}
 }
 
 // Combined implements [cloudprovider.InstancesV2] over several adapters, such as one for a cloud's
-// VMs and one for its bare metal. Each keeps its own cache, throttle and witnesses, so one part's
+// VMs and one for its bare metal. Each keeps its own cache, request queue and witnesses, so one part's
 // trouble stays with its own nodes. It is safe for concurrent use.
 type Combined struct {
-	parts []Part
-	// pacer is shared, because all parts hold up the same controllers.
-	pacer    *pacer
-	watchers metadataWatchers
+	*engine
 }
 
 var (
@@ -61,7 +42,7 @@ var (
 	_ cloudprovider.InformerUser = (*Combined)(nil)
 )
 
-// Combine returns one InstancesV2 for all the parts.
+// Combine returns one InstancesV2 for all the parts. Call its methods, and no longer those of the parts.
 //
 // A node with a provider ID belongs to the part whose codec parses it. A node without one is
 // looked for in every part: it is bound if exactly one has a match, and deleted only if the
@@ -75,27 +56,20 @@ func Combine(parts ...Part) (*Combined, error) {
 	for at, p := range parts {
 		earlier := parts[:at]
 		switch {
-		case p.adapter == nil:
+		case p.api == nil:
 			errs = append(errs, fmt.Errorf("part %q has no adapter; make it with Instances.Part", p.name))
 		case p.name == "" || len(validation.IsValidLabelValue(p.name)) > 0:
 			errs = append(errs, fmt.Errorf(`%q is no name for a part; use letters, digits, "-", "_" and "."`, p.name))
 		case slices.ContainsFunc(earlier, func(other Part) bool { return other.name == p.name }):
 			errs = append(errs, fmt.Errorf("two parts are named %q; rename one", p.name))
-		case slices.ContainsFunc(earlier, func(other Part) bool { return other.tracker == p.tracker }):
+		case slices.ContainsFunc(earlier, func(other Part) bool { return other.api == p.api }):
 			errs = append(errs, fmt.Errorf("part %q has the adapter of an earlier one; give each its own", p.name))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	return &Combined{parts: slices.Clone(parts), pacer: newPacer(parts[0].nodes)}, nil
-}
-
-// SetInformers is [Instances.SetInformers] for every part.
-func (c *Combined) SetInformers(factory informers.SharedInformerFactory) {
-	for _, p := range c.parts {
-		p.adapter.SetInformers(factory)
-	}
+	return &Combined{newEngine(parts...)}, nil
 }
 
 // Owner returns, without I/O, the name of the one part that parses the node's provider ID. Load
@@ -111,78 +85,86 @@ func (c *Combined) Owner(node *v1.Node) (name string, ok bool) {
 	return owners[0], true
 }
 
-func (c *Combined) owners(providerID string) []string {
+func (e *engine) owners(providerID string) []string {
 	var names []string
-	for _, p := range c.parts {
-		if _, err := p.ids.Parse(providerID); err == nil {
+	for _, p := range e.parts {
+		if _, err := p.reader.IDs.Parse(providerID); err == nil {
 			names = append(names, p.name)
 		}
 	}
 	return names
 }
 
-// Decide is [Instances.Decide].
-func (c *Combined) Decide(ctx context.Context, node *v1.Node) Decision {
-	return ask(ctx, c.route(node, askShutdown)).Decision
+// A route says where a Node's server is to be looked for.
+type route struct {
+	// part and id are set if the Node has a provider ID of ours.
+	part *part
+	id   providerid.ID
+	// refusal is set if nothing is to be looked for, because the Node is not ours or its ID is broken.
+	refusal *Decision
 }
 
-// InstanceExists is [Instances.InstanceExists].
-func (c *Combined) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	return c.pacer.poll(ctx, c.route(node, askExists)).exists()
-}
-
-// InstanceShutdown is [Instances.InstanceShutdown].
-func (c *Combined) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	return c.pacer.poll(ctx, c.route(node, askShutdown)).isShutDown()
-}
-
-// InstanceMetadata is [Instances.InstanceMetadata].
-func (c *Combined) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	a := c.pacer.metadata(ctx, c.route(node, askMetadata))
-	c.watchers.notify(node, a)
-	return a.instanceMetadata(node)
-}
-
-// route says who answers a question. The first part keeps the state of a node that none owns.
-func (c *Combined) route(node *v1.Node, q question) inquiry {
-	first := c.parts[0]
-	if node == nil || node.Spec.ProviderID == "" {
-		return newInquiry(unboundNodes{c}, first.tracker, node, q)
+// routeOf runs the provider's Exclude rule, so no lock may be held.
+func (e *engine) routeOf(node *v1.Node) route {
+	if node.Spec.ProviderID == "" {
+		if len(e.partsFor(node)) == 0 {
+			return refuse(e.parts[0], excluded(node, e.parts[0].exclusion(node)))
+		}
+		return route{}
 	}
 
 	// Two codecs may share a scheme, so an ID that one parses may be malformed to the other.
-	var parsed, malformed []Part
-	for _, p := range c.parts {
-		if _, err := p.ids.Parse(node.Spec.ProviderID); err == nil {
-			parsed = append(parsed, p)
-		} else if !isForeign(err) {
-			malformed = append(malformed, p)
+	var r route
+	var malformedTo *part
+	for _, p := range e.parts {
+		id, err := p.reader.IDs.Parse(node.Spec.ProviderID)
+		switch {
+		case err == nil && r.part != nil:
+			return refuse(nil, failed(node, e.overlap(node.Spec.ProviderID)))
+		case err == nil:
+			r = route{part: p, id: id}
+		case malformedTo == nil && !errors.Is(err, providerid.ErrForeign):
+			malformedTo = p
 		}
 	}
-	if len(parsed) > 1 {
-		return newInquiry(overlappingIDs{c}, first.tracker, node, q)
-	}
 
-	for _, p := range append(parsed, malformed...) {
-		in := newInquiry(p.adapter, p.tracker, node, q)
-		in.part = p.name
-		return in
+	owner := r.part
+	if owner == nil {
+		owner = malformedTo
 	}
-	return newInquiry(first.adapter, first.tracker, node, q) // It says that the ID is foreign.
+	asked := owner
+	if asked == nil {
+		asked = e.parts[0]
+	}
+	if by := asked.exclusion(node); by != "" {
+		return refuse(owner, excluded(node, by))
+	}
+	if r.part == nil {
+		_, err := asked.reader.ParseID(node)
+		return refuse(owner, failed(node, err))
+	}
+	return r
 }
 
-// overlappingIDs answers for a node whose provider ID several parts parse.
-type overlappingIDs struct{ *Combined }
-
-func (c overlappingIDs) answer(ctx context.Context, in inquiry) answer {
-	d := c.overlap(in.node, in.node.Spec.ProviderID)
-	c.parts[0].reporter.decision(ctx, in, d)
-	return answer{Decision: d}
+func refuse(p *part, d Decision) route {
+	if p != nil {
+		d.Part = p.name
+	}
+	return route{refusal: &d}
 }
 
-func (c *Combined) overlap(node *v1.Node, providerID string) Decision {
-	text := fmt.Sprintf("the parts %s all take the provider ID %q for theirs; "+
+// partsFor returns the parts that do not exclude a node without a provider ID.
+func (e *engine) partsFor(node *v1.Node) []*part {
+	return slices.DeleteFunc(slices.Clone(e.parts), func(p *part) bool { return p.exclusion(node) != "" })
+}
+
+// A partsDisagree error says that several parts lay claim to a node.
+type partsDisagree string
+
+func (e partsDisagree) Error() string { return string(e) }
+
+func (e *engine) overlap(providerID string) error {
+	return partsDisagree(fmt.Sprintf("the parts %s all take the provider ID %q for theirs; "+
 		"their codecs must not overlap, so report this bug to the CCM's maintainers",
-		strings.Join(c.owners(providerID), " and "), providerID)
-	return newDecision(node, Unknown, ReasonAmbiguousMatch, text)
+		strings.Join(e.owners(providerID), " and "), providerID))
 }

@@ -20,8 +20,6 @@ type Decision struct {
 	Warnings []string
 
 	cause error // of a failed look-up
-	// suspended says that a server which is shut down has kept its memory.
-	suspended bool
 }
 
 // Verdict is what happens to a node.
@@ -58,6 +56,7 @@ const (
 	ReasonMalformedProviderID Reason = "MalformedProviderID" // the provider ID is ours, and broken
 	ReasonAmbiguousMatch      Reason = "AmbiguousMatch"      // several servers match
 	ReasonUnmatched           Reason = "Unmatched"           // the matchers prove nothing
+	ReasonServerInUse         Reason = "ServerInUse"         // another Node, whose kubelet reports, has the server
 	ReasonMetadataFailed      Reason = "MetadataFailed"      // the server was found, and its metadata was not usable
 )
 
@@ -68,12 +67,17 @@ const (
 	ReasonDeletionOff       Reason = "DeletionOff"       // the option Deletion.Never is set
 	ReasonUnclaimed         Reason = "Unclaimed"         // the Node may never have been ours
 	ReasonNodeTooNew        Reason = "NodeTooNew"        // the Node is younger than Deletion.MinNodeAge
-	ReasonContradicted      Reason = "Contradicted"      // the kubelet has reported while the server was absent
+	ReasonContradicted      Reason = "Contradicted"      // the API has denied a live server, or may have
 	ReasonNoWitness         Reason = "NoWitness"         // no other node's server was found either
 	ReasonConfirmingAbsence Reason = "ConfirmingAbsence" // more misses are needed
 	ReasonNodeChanged       Reason = "NodeChanged"       // the Node was replaced or changed during the check
 	ReasonNodesNotSynced    Reason = "NodesNotSynced"    // the cluster's Nodes are not known yet
 )
+
+// ReasonTakenOver says that the Node's own server is gone, and that the kubelet of its successor has
+// taken the Node over. The verdict is the successor's if the system UUID or --node-ip confirms which
+// server that is, and else [Unknown].
+const ReasonTakenOver Reason = "TakenOver"
 
 func (d Decision) found() bool { return d.Verdict == Present || d.Verdict == Shutdown }
 

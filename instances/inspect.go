@@ -1,7 +1,7 @@
 package instances
 
-// This file has the read-only questions, for explain and for package nodesync. What they read is
-// never evidence for or against a deletion, and they cause no event.
+// This file has the calls that do not come from Kubernetes' controllers: those of the command explain,
+// and of package nodesync.
 
 import (
 	"context"
@@ -10,44 +10,54 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/instancekit/instancekit/internal/request"
+	"github.com/instancekit/instancekit/internal/store"
+	"github.com/instancekit/instancekit/mapper"
 )
 
-// Inspect returns what InstanceMetadata would, and is no evidence for a deletion. It shares the
-// cache and the history of the node's addresses. A missing server is a plain error, and so is a node
-// that is left alone.
-func (i *Instances[S]) Inspect(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	return inspect(ctx, i.inquire(node, askMetadata))
+// Decide returns the decision behind the three methods. It is a call like theirs, so a miss counts as
+// evidence, but it reads no other node ahead and always waits for the cloud.
+func (e *engine) Decide(ctx context.Context, node *v1.Node) Decision {
+	return e.decide(ctx, node).Decision
 }
 
-// Inspect is [Instances.Inspect].
-func (c *Combined) Inspect(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	return inspect(ctx, c.route(node, askMetadata))
+func (e *engine) decide(ctx context.Context, node *v1.Node) answer {
+	r := reading{began: store.Now(), class: request.OnDemand}
+	a, isDone := e.begin(ctx, node, askShutdown)
+	if !isDone {
+		a = e.handOut(a.entry, node, e.readAlone(ctx, a.entry, e.lookups(), r))
+	}
+	switch {
+	case !a.needsPower():
+	case a.entry == nil:
+		a = a.withPower(a.part.reader.PowerState(ctx, a.part.reader.NewQuery(node), a.server))
+	default:
+		a = e.handOutPower(a, e.readAlone(ctx, a.entry, e.powerReads(), r))
+	}
+	e.report(ctx, a, askShutdown)
+	return a
 }
 
 // Explain returns the decision about a node together with its metadata, for a command that shows
 // them. The error says why a server that was found has no metadata.
-func (i *Instances[S]) Explain(ctx context.Context, node *v1.Node) (Decision, *cloudprovider.InstanceMetadata, error) {
-	return explain(ctx, i.Decide(ctx, node), i.inquire(node, askMetadata))
-}
-
-// Explain is [Instances.Explain].
-func (c *Combined) Explain(ctx context.Context, node *v1.Node) (Decision, *cloudprovider.InstanceMetadata, error) {
-	return explain(ctx, c.Decide(ctx, node), c.route(node, askMetadata))
-}
-
-func explain(ctx context.Context, d Decision, in inquiry) (Decision, *cloudprovider.InstanceMetadata, error) {
-	if !d.found() {
-		return d, nil, nil
+func (e *engine) Explain(ctx context.Context, node *v1.Node) (Decision, *cloudprovider.InstanceMetadata, error) {
+	a := e.decide(ctx, node)
+	if !a.found() {
+		return a.Decision, nil, nil
 	}
-	a := ask(ctx, in)
-	d.Warnings = a.Warnings
-	metadata, err := a.instanceMetadata(in.node)
-	return d, metadata, err
+	described := e.withMetadata(ctx, a, reading{began: store.Now(), class: request.OnDemand})
+	a.Warnings = described.Warnings
+	metadata, err := described.instanceMetadata()
+	return a.Decision, metadata, err
 }
 
-func inspect(ctx context.Context, in inquiry) (*cloudprovider.InstanceMetadata, error) {
-	in.readOnly = true
-	a := ask(ctx, in)
+// Inspect returns what InstanceMetadata would, and is no evidence for a deletion. It shares the
+// cache and the history of the node's addresses. A missing server is a plain error, and so is a node
+// that is left alone.
+func (e *engine) Inspect(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	r := reading{began: store.Now(), class: request.OnDemand, direct: node == nil || node.UID == "" || mapper.Uninitialized(node)}
+	a := e.withMetadata(ctx, e.peek(ctx, node, r), r)
 	if a.metadata == nil {
 		return nil, decisionError{a.Decision}
 	}
@@ -56,21 +66,40 @@ func inspect(ctx context.Context, in inquiry) (*cloudprovider.InstanceMetadata, 
 
 // IsStopped reports whether a direct read, begun now, shows the node's server stopped. It
 // changes nothing. A suspended server is not stopped, and a missing one is an error.
-func (i *Instances[S]) IsStopped(ctx context.Context, node *v1.Node) (bool, error) {
-	return isStopped(ctx, i.inquire(node, askShutdown))
-}
-
-// IsStopped is [Instances.IsStopped].
-func (c *Combined) IsStopped(ctx context.Context, node *v1.Node) (bool, error) {
-	return isStopped(ctx, c.route(node, askShutdown))
-}
-
-func isStopped(ctx context.Context, in inquiry) (bool, error) {
-	in.readOnly = true
-	in.direct = true
-	a := ask(ctx, in)
+func (e *engine) IsStopped(ctx context.Context, node *v1.Node) (bool, error) {
+	r := reading{began: store.Now(), class: request.OnDemand, direct: true}
+	a := e.peek(ctx, node, r)
+	if a.needsPower() {
+		a = a.withPower(a.part.reader.PowerState(ctx, r.query(a.part, subject{node: node}), a.server))
+	}
 	shutDown, err := a.isShutDown()
-	return shutDown && !a.suspended, err
+	return shutDown && a.state == mapper.StateStopped, err
+}
+
+// peek looks a node up without recording or reporting anything.
+func (e *engine) peek(ctx context.Context, node *v1.Node, r reading) answer {
+	if node == nil {
+		return nilNodeAnswer
+	}
+	route := e.routeOf(node)
+	if route.refusal != nil {
+		return answer{Decision: *route.refusal, node: node}
+	}
+
+	s := subject{node: node, part: route.part}
+	e.mu.Lock()
+	en := e.entries[node.Name]
+	if en != nil && en.node.UID == node.UID && en.part == route.part {
+		s = en.subject()
+		s.node = node
+	} else {
+		en = nil
+	}
+	e.mu.Unlock()
+
+	a := answerFor(e.lookUp(ctx, s, r))
+	a.entry = en
+	return a
 }
 
 // A metadataWatcher is called with each answer of InstanceMetadata.
@@ -79,30 +108,21 @@ type metadataWatcher = func(*v1.Node, *cloudprovider.InstanceMetadata)
 // WatchMetadata has f called with each node and its metadata, just before InstanceMetadata
 // returns that, until stop is called. A controller can so follow Kubernetes' own sweep at no
 // cost to the cloud. f must not block, and must copy what it keeps.
-func (i *Instances[S]) WatchMetadata(f func(*v1.Node, *cloudprovider.InstanceMetadata)) (stop func()) {
-	return i.watchers.add(f)
-}
-
-// WatchMetadata is [Instances.WatchMetadata].
-func (c *Combined) WatchMetadata(f func(*v1.Node, *cloudprovider.InstanceMetadata)) (stop func()) {
-	return c.watchers.add(f)
+func (e *engine) WatchMetadata(f func(*v1.Node, *cloudprovider.InstanceMetadata)) (stop func()) {
+	if f == nil {
+		return func() {}
+	}
+	e.watchers.update(func(list []*metadataWatcher) []*metadataWatcher { return append(list, &f) })
+	return func() {
+		e.watchers.update(func(list []*metadataWatcher) []*metadataWatcher {
+			return slices.DeleteFunc(list, func(other *metadataWatcher) bool { return other == &f })
+		})
+	}
 }
 
 // metadataWatchers is a list that is replaced and never changed, so it is read without a lock.
 type metadataWatchers struct {
 	list atomic.Pointer[[]*metadataWatcher]
-}
-
-func (w *metadataWatchers) add(f metadataWatcher) (stop func()) {
-	if f == nil {
-		return func() {}
-	}
-	w.update(func(list []*metadataWatcher) []*metadataWatcher { return append(list, &f) })
-	return func() {
-		w.update(func(list []*metadataWatcher) []*metadataWatcher {
-			return slices.DeleteFunc(list, func(other *metadataWatcher) bool { return other == &f })
-		})
-	}
 }
 
 func (w *metadataWatchers) update(change func([]*metadataWatcher) []*metadataWatcher) {
@@ -119,10 +139,10 @@ func (w *metadataWatchers) update(change func([]*metadataWatcher) []*metadataWat
 	}
 }
 
-func (w *metadataWatchers) notify(node *v1.Node, a answer) {
-	if list := w.list.Load(); list != nil && a.metadata != nil {
+func (w *metadataWatchers) notify(node *v1.Node, metadata *cloudprovider.InstanceMetadata) {
+	if list := w.list.Load(); list != nil && metadata != nil {
 		for _, f := range *list {
-			(*f)(node, a.metadata)
+			(*f)(node, metadata)
 		}
 	}
 }

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/instancekit/instancekit/internal/cloud"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -20,19 +18,9 @@ import (
 // keep it: it holds the cache and the evidence for deletions. It is safe for concurrent
 // use, and there is nothing to close.
 type Instances[S any] struct {
-	backend  Backend[S]
-	power    mapper.PowerStateReader[S] // or nil
-	mapper   *mapper.Mapper[S]
-	options  Options
-	deletion Deletion        // with defaults
-	selector labels.Selector // ExcludeSelector
-
-	tracker   *tracker
-	nodes     *clusterNodes
-	witnesses *witnesses
-	reporter  *reporter
-	pacer     *pacer
-	watchers  metadataWatchers
+	*engine
+	api    *api
+	mapper *mapper.Mapper[S]
 }
 
 var (
@@ -43,43 +31,25 @@ var (
 // New returns the adapter for a backend and its provider IDs. The error lists every
 // bad option, and any optional method with the wrong signature.
 func New[S any](backend Backend[S], ids *providerid.Codec, o Options) (*Instances[S], error) {
-	m, err := mapper.New(backend, ids, o.forMapper())
-	err = errors.Join(err, o.validateOwn())
-	if err != nil {
+	errs := []error{o.Validate(), cloud.CheckSource(backend)}
+	if ids == nil {
+		errs = append(errs, errors.New("the provider ID codec is nil; make one with providerid.Compile"))
+	}
+	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("invalid backend or options: %w", err)
 	}
 
-	o.TagLabels = maps.Clone(o.TagLabels)
-	i := &Instances[S]{
-		backend:  backend,
-		mapper:   m,
-		options:  o,
-		deletion: o.Deletion.withDefaults(),
-		reporter: &reporter{onDecision: o.Hooks.OnDecision},
-	}
-	i.power, _ = backend.(mapper.PowerStateReader[S])
-	i.selector, _ = labels.Parse(o.ExcludeSelector) // It was validated above.
-	i.tracker = &tracker{
-		rules:      i.deletion,
-		readsPower: i.power != nil,
-		cacheOn:    o.MaxStaleness > 0,
-		held:       &heldGauge{onHeld: o.Hooks.OnHeld, counts: map[Reason]int{}},
-		states:     map[string]*nodeState{},
-	}
-	i.nodes = &clusterNodes{tracker: i.tracker}
-	i.pacer = newPacer(i.nodes)
-	i.witnesses = &witnesses{
-		count:        i.deletion.Witnesses,
-		maxStaleness: o.MaxStaleness,
-		roster:       &roster{ttl: min(5*time.Second, i.deletion.MissInterval/2), scan: i.scanWitnesses},
-		tracker:      i.tracker,
-		reads:        utilcache.NewExpiring(),
-		find: func(ctx context.Context, node *v1.Node) error {
-			_, err := m.Find(ctx, node, mapper.Proof)
-			return err
+	o = o.withDefaults()
+	a := &api{
+		reader:  cloud.NewReader(backend, ids, o.forReader()),
+		options: o,
+		metadata: func(ctx context.Context, node *v1.Node, server *cloud.Server) (Metadata, error) {
+			return backend.Metadata(ctx, node, cloud.Raw[S](server))
 		},
 	}
-	return i, nil
+	a.selector, _ = labels.Parse(o.ExcludeSelector) // It was validated above.
+	a.domainer, _ = backend.(mapper.FailureDomainer)
+	return &Instances[S]{engine: newEngine(Part{api: a}), api: a, mapper: cloud.NewMapper[S](a.reader)}, nil
 }
 
 // Mapper returns the adapter's mapper, for load balancer and route code to share.
@@ -88,20 +58,32 @@ func (i *Instances[S]) Mapper() *mapper.Mapper[S] { return i.mapper }
 // Capabilities reports the optional interfaces that the backend was found to have.
 // Wrapping a backend hides them.
 func (i *Instances[S]) Capabilities() Capabilities {
-	_, lists := i.backend.(mapper.ServerLister[S])
-	_, checks := i.backend.(mapper.ReplacementChecker[S])
-	return Capabilities{ServerLister: lists, ReplacementChecker: checks, PowerStateReader: i.power != nil}
+	r := i.api.reader
+	return Capabilities{ServerLister: r.CanList, ReplacementChecker: r.ChecksReplacement, PowerStateReader: r.ReadsPower}
 }
 
 // Excludes reports whether the option ExcludeSelector or Exclude leaves the node alone.
-func (i *Instances[S]) Excludes(node *v1.Node) bool { return node != nil && i.exclusion(node) != "" }
+func (i *Instances[S]) Excludes(node *v1.Node) bool {
+	return node != nil && i.api.exclusion(node) != ""
+}
+
+// An api is a backend with its options. It holds nothing about Nodes.
+type api struct {
+	reader   *cloud.Reader
+	options  Options         // with their defaults
+	selector labels.Selector // ExcludeSelector
+	metadata func(context.Context, *v1.Node, *cloud.Server) (Metadata, error)
+	domainer mapper.FailureDomainer // or nil
+}
+
+func (a *api) reuses() bool { return a.options.MaxStaleness > 0 }
 
 // exclusion says what excludes the node, or is empty.
-func (i *Instances[S]) exclusion(node *v1.Node) (by string) {
-	if !i.selector.Empty() && i.selector.Matches(labels.Set(node.Labels)) {
-		return fmt.Sprintf("it matches the option excludeSelector, %q", i.options.ExcludeSelector)
+func (a *api) exclusion(node *v1.Node) (by string) {
+	if !a.selector.Empty() && a.selector.Matches(labels.Set(node.Labels)) {
+		return fmt.Sprintf("it matches the option excludeSelector, %q", a.options.ExcludeSelector)
 	}
-	if i.options.Exclude == nil {
+	if a.options.Exclude == nil {
 		return ""
 	}
 
@@ -110,37 +92,8 @@ func (i *Instances[S]) exclusion(node *v1.Node) (by string) {
 			by = fmt.Sprintf("the provider's Exclude rule panicked: %v", value)
 		}
 	}()
-	if i.options.Exclude(node) {
+	if a.options.Exclude(node) {
 		return "the provider's Exclude rule says so"
 	}
 	return ""
-}
-
-// Decide returns the decision behind the three methods. It is a question like theirs,
-// so a miss counts as evidence, but it always waits for the cloud.
-func (i *Instances[S]) Decide(ctx context.Context, node *v1.Node) Decision {
-	return ask(ctx, i.inquire(node, askShutdown)).Decision
-}
-
-// InstanceExists returns false only for [Gone], and an error for [Unknown].
-func (i *Instances[S]) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	return i.pacer.poll(ctx, i.inquire(node, askExists)).exists()
-}
-
-// InstanceShutdown returns true only for [Shutdown]. For [Gone] its error wraps
-// [cloudprovider.InstanceNotFound].
-func (i *Instances[S]) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	return i.pacer.poll(ctx, i.inquire(node, askShutdown)).isShutDown()
-}
-
-// InstanceMetadata returns a fresh copy of the node's metadata, or an error, and never
-// nil, nil. For [Gone] the error wraps [cloudprovider.InstanceNotFound].
-func (i *Instances[S]) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	a := i.pacer.metadata(ctx, i.inquire(node, askMetadata))
-	i.watchers.notify(node, a)
-	return a.instanceMetadata(node)
-}
-
-func (i *Instances[S]) inquire(node *v1.Node, q question) inquiry {
-	return newInquiry(i, i.tracker, node, q)
 }

@@ -1,26 +1,59 @@
 package instances
 
+// This file turns the backend's metadata into Kubernetes'.
+
 import (
 	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/instances/nodeaddr"
+	"github.com/instancekit/instancekit/internal/cloud"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/topology"
 )
 
+// readMetadata is one answer of the backend's Metadata.
+type readMetadata struct {
+	Metadata
+	// failingSince is the first of the errors in a row, if err is set.
+	err          error
+	failingSince time.Time
+	// handedOut says that Kubernetes has asked for it. The engine's lock protects it.
+	handedOut bool
+}
+
+func (a *api) readMetadata(ctx context.Context, q cloud.Query, server *cloud.Server) *readMetadata {
+	metadata, err := cloud.Metadata(ctx, a.reader, q, server, func(ctx context.Context) (Metadata, error) {
+		return a.metadata(ctx, q.Node, server)
+	})
+	return &readMetadata{Metadata: metadata, err: err}
+}
+
+// after links a read to the one before it. Either may be nil.
+func (m *readMetadata) after(last *readMetadata, now time.Time) *readMetadata {
+	if m == nil {
+		return nil
+	}
+	m.failingSince = now
+	if last != nil && last.err != nil {
+		m.failingSince = last.failingSince
+	}
+	return m
+}
+
 // instanceMetadata is the result of InstanceMetadata.
-func (a answer) instanceMetadata(node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+func (a answer) instanceMetadata() (*cloudprovider.InstanceMetadata, error) {
 	switch {
 	case a.metadata != nil:
 		return a.metadata, nil
-	case a.Verdict == Unmanaged && !mapper.Uninitialized(node):
+	case a.Verdict == Unmanaged && !mapper.Uninitialized(a.node):
 		// This changes nothing. On an uninitialized node it would lift the taint.
 		return &cloudprovider.InstanceMetadata{}, nil
 	default:
@@ -28,49 +61,107 @@ func (a answer) instanceMetadata(node *v1.Node) (*cloudprovider.InstanceMetadata
 	}
 }
 
-// withMetadata adds the metadata to the decision for a server that was found.
-func (i *Instances[S]) withMetadata(ctx context.Context, in inquiry, server *mapper.Server[S], d Decision) answer {
-	node := in.node
-	metadata, err := i.metadata(ctx, node, server, &in.state.addresses, &d)
-	if err != nil {
-		return answer{Decision: metadataFailed(node, err)}
+// withFailedMetadata gives the answer the error of the metadata that was read ahead, if there is one.
+func (a answer) withFailedMetadata() answer {
+	if a.readAhead != nil && a.readAhead.err != nil {
+		a.Decision = metadataFailed(a, a.readAhead.err)
 	}
-
-	// The controller applies the answer by name, so a successor would get it, for good.
-	if current := i.nodes.current(node); node.UID != "" && current != nil && current.UID != node.UID {
-		const text = "it was replaced by another Node of its name during the look-up; wait for the next one"
-		return answer{Decision: newDecision(node, Unknown, ReasonNodeChanged, text)}
-	}
-	return answer{Decision: d, metadata: metadata}
+	return a
 }
 
-// metadata shares no memory with the backend's answer, because the controller edits it.
-func (i *Instances[S]) metadata(
-	ctx context.Context, node *v1.Node, server *mapper.Server[S], history *nodeaddr.History, d *Decision,
-) (*cloudprovider.InstanceMetadata, error) {
-	var raw Metadata
-	record := server.Raw // The call may outlive this function, and needs no more than that.
-	err := i.mapper.DoForNode(ctx, mapper.OpMetadata, node, server.ID, func(ctx context.Context) (err error) {
-		raw, err = i.backend.Metadata(ctx, node, record)
-		return err
-	})
-	if err != nil {
-		return nil, err
+// withMetadata adds the metadata to the answer for a server that was found.
+func (e *engine) withMetadata(ctx context.Context, a answer, r reading) answer {
+	if !a.found() {
+		return a
 	}
 
-	location, err := i.options.Topology.Apply(topology.Location{Region: raw.Region, Zone: raw.Zone})
-	if err != nil {
-		return nil, fmt.Errorf("server %s: %w", server.ID, err)
+	history := &nodeaddr.History{}
+	s := subject{node: a.node}
+	if a.entry != nil {
+		e.mu.Lock()
+		history, s = &a.entry.addresses, a.entry.subject()
+		e.mu.Unlock()
+		s.node = a.node
 	}
-	addresses, err := history.Apply(ctx, i.options.Addresses, node, raw.Addresses)
-	if err != nil {
-		return nil, fmt.Errorf("server %s: %w", server.ID, err)
+	if a.readAhead == nil {
+		q := r.query(a.part, s)
+		q.Fresh = a.part.reader.Reuse(r.began)
+		if r.direct || mapper.Uninitialized(a.node) {
+			q.Fresh.After = r.began.Seq
+		}
+		a.readAhead = a.part.readMetadata(ctx, q, a.server)
 	}
-	labels, dropped := topology.Labels(i.withTagLabels(raw.Labels, server.Tags))
+
+	err := a.readAhead.err
+	if err == nil {
+		a.metadata, a.Warnings, err = a.part.describe(ctx, a.node, a.server, a.readAhead.Metadata, history)
+	}
+	if err != nil {
+		a.Decision = metadataFailed(a, err)
+	}
+	if a.entry != nil {
+		a = e.checkBinding(a)
+	}
+	return a
+}
+
+// checkBinding withdraws metadata that would go to the wrong Node, which would keep it for good.
+func (e *engine) checkBinding(a answer) answer {
+	if e.cluster.Load() != nil {
+		e.syncEntry(a.node.Name)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+
+	// The controller applies the answer by name, so a successor would get it.
+	en := a.entry
+	if en.removed {
+		a.Decision, a.metadata = newDecision(a.node, Unknown, ReasonNodeChanged, whyChanged), nil
+	} else if holder := a.part.holderOf(a.server, en); holder != nil {
+		a.Decision, a.metadata = inPart(a.part, serverInUse(a.node, a.server, holder.node)), nil
+	}
+
+	// What could not be used is read again at the next call.
+	a.readAhead.handedOut = true
+	if a.metadata == nil && a.readAhead.err == nil && en.status.metadata == a.readAhead {
+		en.status.metadata = nil
+	}
+	return a
+}
+
+// holderOf returns the Node that keeps a server from being given to a joining one, or nil. A cloned
+// image joins with the provider ID of its original.
+func (p *part) holderOf(server *cloud.Server, joining *entry) *entry {
+	node := joining.node
+	if node.Spec.ProviderID != "" && !mapper.Uninitialized(node) || server.HasNameOf(node) {
+		return nil
+	}
+	for _, other := range p.byServer[server.ID.Key()] {
+		cameFirst := !mapper.Uninitialized(other.node) || other.firstSeen < joining.firstSeen || server.HasNameOf(other.node)
+		if other != joining && mapper.Reporting(other.node) && cameFirst {
+			return other
+		}
+	}
+	return nil
+}
+
+// describe shares no memory with the backend's answer, because the controller edits the result.
+func (a *api) describe(
+	ctx context.Context, node *v1.Node, server *cloud.Server, raw Metadata, history *nodeaddr.History,
+) (_ *cloudprovider.InstanceMetadata, warnings []string, _ error) {
+	location, err := a.options.Topology.Apply(topology.Location{Region: raw.Region, Zone: raw.Zone})
+	if err != nil {
+		return nil, nil, fmt.Errorf("server %s: %w", server.ID, err)
+	}
+	addresses, err := history.Apply(ctx, a.options.Addresses, node, raw.Addresses)
+	if err != nil {
+		return nil, nil, fmt.Errorf("server %s: %w", server.ID, err)
+	}
+	labels, dropped := topology.Labels(a.withTagLabels(raw.Labels, server.Tags))
 	if len(dropped) > 0 {
 		warning := fmt.Sprintf("the labels %q of server %s are dropped, as their keys are invalid or reserved for "+
 			"Kubernetes; rename them, or set them with kubectl label", dropped, server.ID)
-		d.Warnings = []string{warning}
+		warnings = append(warnings, warning)
 		if node.Spec.ProviderID == "" || mapper.Uninitialized(node) { // Labels matter only at initialization.
 			klog.FromContext(ctx).Error(nil, "Dropped labels", "node", klog.KObj(node), "warning", warning)
 		}
@@ -83,17 +174,17 @@ func (i *Instances[S]) metadata(
 		Zone:             location.Zone,
 		NodeAddresses:    addresses,
 		AdditionalLabels: labels,
-	}, nil
+	}, warnings, nil
 }
 
 // withTagLabels lets the option TagLabels override the backend's labels, and changes neither map.
-func (i *Instances[S]) withTagLabels(labels, tags map[string]string) map[string]string {
-	if len(i.options.TagLabels) == 0 {
+func (a *api) withTagLabels(labels, tags map[string]string) map[string]string {
+	if len(a.options.TagLabels) == 0 {
 		return labels
 	}
 	all := map[string]string{}
 	maps.Copy(all, labels)
-	for tag, label := range i.options.TagLabels {
+	for tag, label := range a.options.TagLabels {
 		if value, ok := tags[tag]; ok {
 			all[label] = value
 		}

@@ -1,99 +1,301 @@
 package instances
 
+// This file keeps the entries in step with the cluster's Nodes.
+
 import (
-	"sync/atomic"
+	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+	nodeutil "k8s.io/component-helpers/node/util"
 	"k8s.io/klog/v2"
+
+	"github.com/instancekit/instancekit/internal/store"
+	"github.com/instancekit/instancekit/mapper"
 )
 
-// SetInformers implements [cloudprovider.InformerUser]. Call it once, before the
-// factory starts. With it, a Node is read again just before it is called gone, witnesses
-// come from the whole cluster, and one list serves many joining nodes.
-func (i *Instances[S]) SetInformers(factory informers.SharedInformerFactory) {
+// A cluster is the source of all Nodes. Without one, the entries come from Kubernetes' calls.
+type cluster struct {
+	nodes     corelisters.NodeLister
+	hasSynced func() bool
+}
+
+// SetInformers implements [cloudprovider.InformerUser]. Call it once, before the factory starts. With
+// it, the adapter knows every Node: it reads many at once, has more witnesses, and checks that a Node
+// is unchanged before it calls it gone.
+func (e *engine) SetInformers(factory informers.SharedInformerFactory) {
 	nodes := factory.Core().V1().Nodes()
-	stored := func(object any) {
-		if node, ok := object.(*v1.Node); ok {
-			i.mapper.Notice(node)
-			i.tracker.nodeStored(node)
-			i.tracker.held.flush()
-		}
-	}
-	deleted := func(object any) {
+	changed := func(object any) {
 		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-			i.tracker.nodeDeleted(name.Name)
-			i.tracker.held.flush()
+			e.syncEntry(name.Name)
 		}
 	}
 
-	i.tracker.hasInformer.Store(true)
+	c := &cluster{nodes: nodes.Lister(), hasSynced: func() bool { return false }}
+	e.cluster.Store(c)
 	handler, err := nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    stored,
-		UpdateFunc: func(_, object any) { stored(object) },
-		DeleteFunc: deleted,
+		AddFunc:    changed,
+		UpdateFunc: func(_, object any) { changed(object) },
+		DeleteFunc: changed,
 	})
 	if err != nil {
 		klog.ErrorS(err, "Cannot watch Nodes, so none will be deleted; "+
 			"call SetInformers before the informer factory starts")
+		return
 	}
-	i.setLister(nodes.Lister(), func() bool { return err == nil && handler.HasSynced() })
+	e.cluster.Store(&cluster{nodes: c.nodes, hasSynced: handler.HasSynced})
 }
 
-// SetNodeLister is [Instances.SetInformers] for a program that has read the Nodes once, such as
-// a command. The lister must already hold all of them.
-func (i *Instances[S]) SetNodeLister(lister corelisters.NodeLister) {
+// SetNodeLister is SetInformers for a program that has read the Nodes once, such as a command. The
+// lister must already hold all of them.
+func (e *engine) SetNodeLister(lister corelisters.NodeLister) {
 	if lister == nil {
 		return
 	}
 	nodes, err := lister.List(labels.Everything())
-	i.setLister(lister, func() bool { return err == nil })
+	e.cluster.Store(&cluster{nodes: lister, hasSynced: func() bool { return err == nil }})
 	for _, node := range nodes {
-		i.mapper.Notice(node)
+		e.syncEntry(node.Name)
 	}
 }
 
-func (i *Instances[S]) setLister(lister corelisters.NodeLister, hasSynced func() bool) {
-	i.nodes.lister.Store(&syncedLister{NodeLister: lister, hasSynced: hasSynced})
-	i.mapper.SetNodeLister(lister)
-}
-
-// clusterNodes are the Nodes of a lister or, without one, those that were asked about lately.
-type clusterNodes struct {
-	lister  atomic.Pointer[syncedLister]
-	tracker *tracker
-}
-
-type syncedLister struct {
-	corelisters.NodeLister
-	hasSynced func() bool
-}
-
-func (c *clusterNodes) synced() bool {
-	lister := c.lister.Load()
-	return lister == nil || lister.hasSynced()
-}
-
-// current returns the Node that now has this one's name, or nil if there is none. Without a
-// lister, that is taken to be the node itself.
-func (c *clusterNodes) current(node *v1.Node) *v1.Node {
-	lister := c.lister.Load()
-	if lister == nil {
-		return node
-	}
-	current, err := lister.Get(node.Name)
-	if err != nil {
+// entryFor returns the up-to-date entry of a Node that Kubernetes asks about. It returns nil if no API
+// server made the Node, or if it has been deleted or replaced since.
+func (e *engine) entryFor(node *v1.Node, r route, q question) *entry {
+	switch {
+	case node.UID == "":
 		return nil
+	case e.cluster.Load() == nil:
+		return e.entryFromCall(node, r, q)
 	}
-	return current
+	if en, current := e.syncEntry(node.Name); en != nil && current.UID == node.UID {
+		return en
+	}
+	return nil
 }
 
-func (c *clusterNodes) list() ([]*v1.Node, error) {
-	if lister := c.lister.Load(); lister != nil {
-		return lister.List(labels.Everything())
+// syncEntry brings an entry up to the lister's copy of its Node, which may be ahead of the informer's
+// handler. It returns nil if there is no such Node.
+func (e *engine) syncEntry(name string) (*entry, *v1.Node) {
+	lister := e.cluster.Load().nodes
+	var routed *v1.Node
+	var r route
+	var key domainKey
+	for {
+		e.mu.Lock()
+		node, _ := lister.Get(name) // It is nil after any error.
+		en := e.entries[name]
+		switch {
+		case node == nil || node.UID == "":
+			e.removeLocked(en)
+			en = nil
+		case en != nil && en.node == node:
+		case routed != nil && routed.ResourceVersion == node.ResourceVersion && routed.UID == node.UID:
+			en = e.updateLocked(node, r, key)
+		default:
+			// Routing runs the provider's code, so it happens outside the lock. The Node may change meanwhile.
+			e.mu.Unlock()
+			routed = node
+			r = e.routeOf(node)
+			key = domainOf(node, r)
+			continue
+		}
+		e.mu.Unlock()
+		e.gauge.flush()
+		return en, node
 	}
-	return c.tracker.askedLately(), nil
+}
+
+// updateLocked stores a copy of a Node, and returns its entry.
+func (e *engine) updateLocked(node *v1.Node, r route, key domainKey) *entry {
+	en := e.entries[node.Name]
+	if en != nil && en.node.UID != node.UID {
+		e.removeLocked(en)
+		en = nil
+	}
+	if en == nil {
+		en = &entry{node: node, firstSeen: store.Now().Seq}
+		e.entries[node.Name] = en
+		if mapper.Uninitialized(node) {
+			e.signalJoinNewsLocked()
+		}
+	}
+
+	old := en.node
+	en.node = node
+	if wasRefused := en.refused; wasRefused != (r.refusal != nil) || old.Spec.ProviderID != node.Spec.ProviderID {
+		e.forgetLocked(en, r)
+	}
+	e.indexLocked(en, r, key)
+
+	if en.evidence != nil {
+		*en.evidence = en.evidence.afterNodeUpdate(node, time.Now())
+	}
+	if en.status.isOutdatedBy(old, node) {
+		en.lookup.makeDue()
+		if en.status.trouble != nil {
+			en.status.trouble.goneUntil = time.Time{}
+		}
+	}
+	if mapper.Reporting(old) != mapper.Reporting(node) && en.domain != nil {
+		en.domain.changed()
+		en.part.whole.changed()
+	}
+	if isReady(node) {
+		en.power = nil
+		en.reported.becameReady()
+	}
+	return en
+}
+
+// forgetLocked drops what was learned of a Node that has got its provider ID, or has become or ceased
+// to be ours. A Node that was initialized with the server that we found keeps its status.
+func (e *engine) forgetLocked(en *entry, r route) {
+	en.evidence = nil
+	e.setHeldLocked(en, "")
+	if server := en.status.server; server == nil || !server.ID.Equal(r.id) {
+		en.status = status{}
+		en.reads = pastReads{}
+		en.lookup.makeDue()
+	}
+}
+
+// isOutdatedBy reports whether a change of the Node can change the outcome of a look-up.
+func (s status) isOutdatedBy(old, node *v1.Node) bool {
+	const nodeIP = cloudproviderapi.AnnotationAlphaProvidedIPAddr
+	switch {
+	case old.Status.NodeInfo.SystemUUID != node.Status.NodeInfo.SystemUUID:
+		return true
+	case old.Annotations[nodeIP] != node.Annotations[nodeIP]:
+		return true
+	case s.trouble == nil:
+		return false
+	case s.trouble.Verdict == Gone && !heartbeatOf(old).Equal(heartbeatOf(node)):
+		return true
+	default:
+		return mapper.Reporting(old) != mapper.Reporting(node)
+	}
+}
+
+// indexLocked puts an entry into the indexes that its Node belongs in, and takes it out of the others.
+func (e *engine) indexLocked(en *entry, r route, key domainKey) {
+	en.refused = r.refusal != nil
+	e.notReady.set(en, !en.refused && !isReady(en.node))
+	e.joining.set(en, !en.refused && mapper.Uninitialized(en.node))
+	e.unbound.set(en, !en.refused && r.part == nil)
+	if !mapper.Uninitialized(en.node) {
+		en.status.metadata = nil
+	}
+	if en.part == r.part && en.serverKey == r.id.Key() && (r.part == nil || en.domain.key == key) {
+		return
+	}
+
+	if p := en.part; p != nil {
+		p.leaveDomain(en)
+		p.byServer[en.serverKey] = slices.DeleteFunc(p.byServer[en.serverKey], func(other *entry) bool { return other == en })
+		if len(p.byServer[en.serverKey]) == 0 {
+			delete(p.byServer, en.serverKey)
+		}
+	}
+	en.part = r.part
+	en.serverKey = r.id.Key()
+	if p := en.part; p != nil {
+		p.enterDomain(en, key)
+		p.byServer[en.serverKey] = append(p.byServer[en.serverKey], en)
+	}
+}
+
+// removeLocked takes nil for a Node that has no entry.
+func (e *engine) removeLocked(en *entry) {
+	if en == nil {
+		return
+	}
+	if mapper.Uninitialized(en.node) {
+		e.signalJoinNewsLocked()
+	}
+	e.setHeldLocked(en, "")
+	e.indexLocked(en, route{refusal: &Decision{}}, domainKey{})
+	en.removed = true
+	if task := en.lookup.task; task != nil {
+		task.cancel()
+	}
+	delete(e.entries, en.node.Name)
+}
+
+// Without an informer nothing says that a Node has been deleted. Its entry goes once two sweeps have
+// passed it over.
+const (
+	minKeepFor            = 11 * time.Minute
+	keepUntilSweepIsKnown = 6 * time.Hour
+)
+
+// lastAsked is when Kubernetes last asked about a Node.
+type lastAsked struct {
+	// call is the last one of either kind.
+	call, poll, sweep time.Time
+}
+
+// entryFromCall is entryFor without an informer.
+func (e *engine) entryFromCall(node *v1.Node, r route, q question) *entry {
+	key := domainOf(node, r)
+	defer e.gauge.flush()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+
+	en := e.entries[node.Name]
+	switch {
+	case en != nil && node.CreationTimestamp.Before(&en.node.CreationTimestamp) && node.UID != en.node.UID:
+		return nil // A slow sweep asks about a predecessor.
+	case en == nil || en.node.UID != node.UID || !isOlderCopy(node, en.node):
+		en = e.updateLocked(node, r, key)
+	}
+
+	now := time.Now()
+	if en.asked == nil {
+		en.asked = &lastAsked{}
+	}
+	en.asked.call = now
+	if q != askMetadata {
+		en.asked.poll = now
+	} else if !mapper.Uninitialized(node) {
+		if !en.asked.sweep.IsZero() {
+			e.keepFor = max(now.Sub(en.asked.sweep)*11/5, minKeepFor)
+		}
+		en.asked.sweep = now
+	}
+
+	if now.Sub(e.prunedAt) >= time.Minute {
+		e.prunedAt = now
+		for _, other := range e.entries {
+			if other.asked != nil && now.Sub(other.asked.call) > e.keepFor {
+				e.removeLocked(other)
+			}
+		}
+	}
+	return en
+}
+
+// isOlderCopy reports whether a copy of a Node is from before its initialization or its kubelet's
+// silence. The sweep and the lifecycle loop each work from their own list.
+func isOlderCopy(node, known *v1.Node) bool {
+	wasReporting := mapper.Reporting(node) && !mapper.Reporting(known) && !heartbeatOf(node).After(heartbeatOf(known))
+	return wasReporting || node.Spec.ProviderID == "" && known.Spec.ProviderID != ""
+}
+
+func isReady(node *v1.Node) bool {
+	_, ready := nodeutil.GetNodeCondition(&node.Status, v1.NodeReady)
+	return ready != nil && ready.Status == v1.ConditionTrue
+}
+
+// heartbeatOf returns when the kubelet last wrote its status, by its own clock.
+func heartbeatOf(node *v1.Node) time.Time {
+	if _, ready := nodeutil.GetNodeCondition(&node.Status, v1.NodeReady); ready != nil {
+		return ready.LastHeartbeatTime.Time
+	}
+	return time.Time{}
 }

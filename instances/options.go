@@ -4,32 +4,38 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/instancekit/instancekit/instances/nodeaddr"
+	"github.com/instancekit/instancekit/internal/cloud"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/topology"
 )
 
-// Options configures the adapter. The zero value is valid and safe.
+// Options configures the adapter. The zero value is what a CCM runs with.
 type Options struct {
-	// MaxStaleness is how long a read may be reused. It turns on the cache and
-	// back-off. At zero every answer is fresh, as unit tests expect. 30 seconds suits
-	// a CCM.
+	// MaxStaleness is how long a read may be reused. The default is 30 seconds; it can be [mapper.Off].
 	MaxStaleness time.Duration
+	// Timeout is the deadline of each backend call. It holds even if the backend ignores its context.
+	// The default is 30 seconds; it can be [mapper.Off].
+	Timeout time.Duration
+	// RequestsPerSecond, if set, limits the request rate, in bursts of up to one second's worth.
+	RequestsPerSecond float64
 
-	// These are passed to the mapper; [mapper.Options] has the details.
-
-	Timeout           time.Duration    // of each backend call; 30 seconds by default
-	RequestsPerSecond float64          // no limit by default
-	Matchers          []mapper.Matcher // for a node without a provider ID; by name by default
-	ClusterTags       []string         // that a server needs to be matched
-	AnyClusterTag     bool             // one of them is enough
-
+	// Matchers find the server of a node that has no provider ID. They run in order until one finds
+	// something. The default is [mapper.ByName] alone.
+	Matchers []mapper.Matcher
+	// ClusterTags, each "key" or "key=value", are the tags that a server needs to be matched to a node
+	// or returned by the mapper's All. A server that is found by its provider ID exists, tagged or not.
+	ClusterTags []string
+	// AnyClusterTag makes one of the ClusterTags enough.
+	AnyClusterTag bool
 	// NamesakeMaxAge is for a [Part] with a small quota. Once another part has matched a node,
 	// this one rules out a namesake from a list of up to this age, and not by a request for
 	// each node. A namesake that is newer than the list goes unnoticed. Such a list also
@@ -51,16 +57,15 @@ type Options struct {
 }
 
 // Deletion tunes the evidence needed before a Node whose server is not found is
-// deleted. Zero stands for the default. MinNodeAge, MissInterval, Witnesses and
-// BlindHold can be [mapper.Off].
+// deleted. Zero stands for the default, and [mapper.Off] turns a wait or a count off.
 type Deletion struct {
 	// Never keeps every Node, even that of a terminated server.
 	Never bool
 	// MinNodeAge keeps younger Nodes, as cloud APIs show new servers late. The default
 	// is 2 minutes.
 	MinNodeAge time.Duration
-	// Misses is how many direct reads in a row must miss. The default is 3; 1 deletes
-	// on the first.
+	// Misses is how many reads must miss the server, with none between them that finds it. The
+	// default is 3; 1 deletes on the first.
 	Misses int
 	// MissInterval is the least time between misses that count. The default is 30
 	// seconds.
@@ -69,9 +74,8 @@ type Deletion struct {
 	// can see anything at all. If reporting nodes' servers are missing, as many of
 	// silent nodes may be tried too. The default is 3.
 	Witnesses int
-	// BlindHold is how long Nodes are kept while no witness is found and none has a
-	// reporting kubelet, and how long a silent node is kept whose kubelet had reported while
-	// its server was absent. The default is 30 minutes.
+	// BlindHold is how long the cloud must deny a silent node's server when there is a reason to
+	// doubt it. The default is 30 minutes.
 	BlindHold time.Duration
 	// Unclaimed also deletes Nodes with neither a provider ID nor the uninitialized
 	// taint, which may never have been ours.
@@ -95,30 +99,40 @@ type Hooks struct {
 }
 
 // Validate reports every bad option. [New] calls it.
-func (o Options) Validate() error { return errors.Join(o.forMapper().Validate(), o.validateOwn()) }
-
-func (o Options) validateOwn() error {
+func (o Options) Validate() error {
 	errs := []error{o.Topology.Validate(), o.Addresses.Validate(), validateTagLabels(o.TagLabels)}
+	for _, m := range o.Matchers {
+		errs = append(errs, cloud.CheckMatcher(m))
+	}
+	for _, tag := range o.ClusterTags {
+		if key, _, _ := strings.Cut(tag, "="); strings.TrimSpace(key) == "" {
+			errs = append(errs, fmt.Errorf(`clusterTags: %q has no key; write "key" or "key=value"`, tag))
+		}
+	}
+	if r := o.RequestsPerSecond; r < 0 || math.IsNaN(r) || math.IsInf(r, 0) {
+		errs = append(errs, fmt.Errorf("requestsPerSecond: %v is no rate; use a positive number, or 0 for no limit", r))
+	}
 	if _, err := labels.Parse(o.ExcludeSelector); err != nil {
 		errs = append(errs, fmt.Errorf("excludeSelector: %w; write it as for kubectl -l, such as site=edge", err))
 	}
-	if o.NamesakeMaxAge < 0 {
-		errs = append(errs, errors.New("namesakeMaxAge is negative; give a duration such as 5m, or leave it out"))
-	}
+
 	d := o.Deletion
 	for _, option := range []struct {
 		name     string
 		negative bool
 	}{
-		{"minNodeAge", d.MinNodeAge < mapper.Off},
-		{"misses", d.Misses < mapper.Off},
-		{"missInterval", d.MissInterval < mapper.Off},
-		{"witnesses", d.Witnesses < mapper.Off},
-		{"blindHold", d.BlindHold < mapper.Off},
+		{"maxStaleness", o.MaxStaleness < mapper.Off},
+		{"timeout", o.Timeout < mapper.Off},
+		{"namesakeMaxAge", o.NamesakeMaxAge < mapper.Off},
+		{"deletion.minNodeAge", d.MinNodeAge < mapper.Off},
+		{"deletion.misses", d.Misses < mapper.Off},
+		{"deletion.missInterval", d.MissInterval < mapper.Off},
+		{"deletion.witnesses", d.Witnesses < mapper.Off},
+		{"deletion.blindHold", d.BlindHold < mapper.Off},
 	} {
 		if option.negative {
 			errs = append(errs, fmt.Errorf(
-				"deletion.%s is negative; give a positive value, or leave it out for the default", option.name))
+				"%s is negative; give a positive value, or leave it out for the default", option.name))
 		}
 	}
 	return errors.Join(errs...)
@@ -141,27 +155,52 @@ func validateTagLabels(tagLabels map[string]string) error {
 	return errors.Join(errs...)
 }
 
-func (o Options) forMapper() mapper.Options {
-	return mapper.Options{
+// withDefaults returns the values in force, with zero for off. It shares no memory with o.
+func (o Options) withDefaults() Options {
+	o.MaxStaleness = inForce(o.MaxStaleness, 30*time.Second)
+	o.Timeout = inForce(o.Timeout, 30*time.Second)
+	o.NamesakeMaxAge = inForce(o.NamesakeMaxAge, 0)
+	o.ClusterTags = slices.Clone(o.ClusterTags)
+	o.TagLabels = maps.Clone(o.TagLabels)
+	o.Matchers = slices.Clone(o.Matchers)
+	if len(o.Matchers) == 0 {
+		o.Matchers = []mapper.Matcher{mapper.ByName}
+	}
+
+	d := &o.Deletion
+	d.MinNodeAge = inForce(d.MinNodeAge, 2*time.Minute)
+	d.Misses = max(inForce(d.Misses, 3), 1)
+	d.MissInterval = inForce(d.MissInterval, 30*time.Second)
+	d.Witnesses = inForce(d.Witnesses, 3)
+	d.BlindHold = inForce(d.BlindHold, 30*time.Minute)
+	return o
+}
+
+func (o Options) forReader() cloud.Options {
+	return cloud.Options{
 		Matchers:          o.Matchers,
 		ClusterTags:       o.ClusterTags,
 		AnyClusterTag:     o.AnyClusterTag,
 		Timeout:           o.Timeout,
 		MaxStaleness:      o.MaxStaleness,
+		NamesakeMaxAge:    o.NamesakeMaxAge,
 		RequestsPerSecond: o.RequestsPerSecond,
 		OnRequest:         o.Hooks.OnRequest,
 		OnCache:           o.Hooks.OnCache,
 	}
 }
 
-// withDefaults returns the values in force, with zero for off.
-func (d Deletion) withDefaults() Deletion {
-	d.MinNodeAge = inForce(d.MinNodeAge, 2*time.Minute)
-	d.Misses = inForce(d.Misses, 3)
-	d.MissInterval = inForce(d.MissInterval, 30*time.Second)
-	d.Witnesses = inForce(d.Witnesses, 3)
-	d.BlindHold = inForce(d.BlindHold, 30*time.Minute)
-	return d
+// strictest returns the rules that keep a Node whenever either of these would.
+func (d Deletion) strictest(other Deletion) Deletion {
+	return Deletion{
+		Never:        d.Never || other.Never,
+		MinNodeAge:   max(d.MinNodeAge, other.MinNodeAge),
+		Misses:       max(d.Misses, other.Misses),
+		MissInterval: max(d.MissInterval, other.MissInterval),
+		Witnesses:    max(d.Witnesses, other.Witnesses),
+		BlindHold:    max(d.BlindHold, other.BlindHold),
+		Unclaimed:    d.Unclaimed && other.Unclaimed,
+	}
 }
 
 func inForce[T int | time.Duration](value, fallback T) T {

@@ -1,6 +1,6 @@
 package instances
 
-// This file tells operators what was decided. It calls the hooks, and never under a lock.
+// This file tells operators what was decided. It calls the hooks, and never under the engine's lock.
 
 import (
 	"cmp"
@@ -9,93 +9,104 @@ import (
 	"sync/atomic"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/mapper"
 )
 
-// A reporter logs decisions, and passes them to the hook.
-type reporter struct {
-	onDecision func(*v1.Node, Decision, bool) // or nil
-}
-
-func (r *reporter) decision(ctx context.Context, in inquiry, d Decision) {
-	in.tracker.held.flush()
-	if in.readOnly {
+// report logs an answer if it is news, and passes it to the hook.
+func (e *engine) report(ctx context.Context, a answer, q question) {
+	if a.node == nil {
 		return
 	}
+	p := e.parts[0]
+	for _, other := range e.parts {
+		if other.name == a.Part {
+			p = other
+		}
+	}
 
-	// The cancellation of a question is no news about its node.
-	isNews := ctx.Err() == nil && in.tracker.isNews(in, d)
+	// The cancellation of a call is no news about its node, and nor is anything about a deleted one.
+	var isNews bool
+	switch {
+	case ctx.Err() != nil:
+	case a.entry == nil:
+		isNews = a.node.UID == "" && a.Reason != ReasonServerFound
+	default:
+		e.mu.Lock()
+		isNews = !a.entry.removed && a.entry.reported.update(a, q, p.reader.ReadsPower)
+		e.mu.Unlock()
+	}
+
 	if isNews {
 		klog.FromContext(ctx).Info("Node's verdict changed",
-			"node", klog.KObj(in.node), "verdict", d.Verdict, "reason", d.Reason, "message", d.Message)
+			"node", klog.KObj(a.node), "verdict", a.Verdict, "reason", a.Reason, "message", a.Message)
 	}
-	if r.onDecision != nil {
-		r.onDecision(in.node, d, isNews)
+	if hook := p.options.Hooks.OnDecision; hook != nil {
+		hook(a.node, a.Decision, isNews)
 	}
 }
 
-// A heldGauge counts the held Nodes by reason, and queues each change for the hook.
-type heldGauge struct {
-	onHeld func(Reason, int) // or nil
+// setHeldLocked counts a Node under another reason. The empty one stands for a Node that is not held.
+func (e *engine) setHeldLocked(en *entry, reason Reason) {
+	if en.reported.held != reason {
+		e.gauge.add(e.partOrFirst(en.part), en.reported.held, -1)
+		e.gauge.add(e.partOrFirst(en.part), reason, +1)
+		en.reported.held = reason
+	}
+}
 
+// A heldGauge counts the held Nodes by part and reason, and queues each change for the hook.
+type heldGauge struct {
 	changed  atomic.Bool // whether changes has any
 	flushing atomic.Bool
 
-	mu      sync.Mutex
-	counts  map[Reason]int
+	mu      sync.Mutex // protects the following fields
+	counts  map[heldKey]int
 	changes []heldCount
 }
 
-type heldCount struct {
+type heldKey struct {
+	part   *part
 	reason Reason
-	nodes  int
 }
 
-// move counts a Node under another reason. The empty reason stands for a Node that is not held.
-func (g *heldGauge) move(from, to Reason) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.add(from, -1)
-	g.add(to, +1)
+type heldCount struct {
+	heldKey
+	nodes int
 }
 
-func (g *heldGauge) add(reason Reason, delta int) {
-	if reason == "" {
+func (g *heldGauge) add(p *part, reason Reason, delta int) {
+	if reason == "" || p.options.Hooks.OnHeld == nil {
 		return
 	}
-	g.counts[reason] += delta
-	g.changes = append(g.changes, heldCount{reason: reason, nodes: g.counts[reason]})
+	g.mu.Lock()
+	defer g.mu.Unlock()
+
+	if g.counts == nil {
+		g.counts = map[heldKey]int{}
+	}
+	key := heldKey{part: p, reason: reason}
+	g.counts[key] += delta
+	g.changes = append(g.changes, heldCount{heldKey: key, nodes: g.counts[key]})
 	g.changed.Store(true)
 }
 
-// flush passes the changes to the hook. One goroutine at a time does that for all, so that an old
+// flush passes the changes to the hooks. One goroutine at a time does that for all, so that an old
 // count never overtakes a new one.
 func (g *heldGauge) flush() {
 	for g.changed.Load() && g.flushing.CompareAndSwap(false, true) {
-		g.callHook()
-	}
-}
+		g.mu.Lock()
+		changes := g.changes
+		g.changes = nil
+		g.changed.Store(false)
+		g.mu.Unlock()
 
-func (g *heldGauge) callHook() {
-	defer g.flushing.Store(false)
-	for _, change := range g.takeChanges() {
-		if g.onHeld != nil {
-			g.onHeld(change.reason, change.nodes)
+		for _, change := range changes {
+			change.part.options.Hooks.OnHeld(change.reason, change.nodes)
 		}
+		g.flushing.Store(false)
 	}
-}
-
-func (g *heldGauge) takeChanges() []heldCount {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-
-	changes := g.changes
-	g.changes = nil
-	g.changed.Store(false)
-	return changes
 }
 
 // warningInterval keeps an explanation on a stuck Node, since events expire after an hour.
@@ -113,20 +124,22 @@ type reported struct {
 	byShutdown bool
 	// restarted says that the node has been Ready since its server was reported stopped.
 	restarted bool
+	// held is the reason under which the Node is counted as held, or empty.
+	held Reason
 }
 
 // update records a decision, and reports whether it is news, or a warning that is due again.
-func (r *reported) update(in inquiry, d Decision, readsPower bool) bool {
-	isWarning := d.Verdict == Unknown || d.Verdict == Unmanaged && mapper.Uninitialized(in.node)
-	isNews := r.change(d, in.question, readsPower) || isWarning && in.start.Sub(r.at) >= warningInterval
+func (r *reported) update(a answer, q question, readsPower bool) bool {
+	isWarning := a.Verdict == Unknown || a.Reason == ReasonTakenOver || a.Verdict == Unmanaged && mapper.Uninitialized(a.node)
+	isNews := r.change(a.Decision, q, readsPower) || isWarning && time.Since(r.at) >= warningInterval
 	if isNews {
-		r.at = in.start
+		r.at = time.Now()
 	}
 	return isNews
 }
 
 func (r *reported) change(d Decision, q question, readsPower bool) (changed bool) {
-	if d.Reason == ReasonMetadataFailed {
+	if d.Reason == ReasonMetadataFailed || d.Reason == ReasonServerInUse {
 		changed = !r.metadataFailed
 		r.metadataFailed = true
 		return changed

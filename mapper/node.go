@@ -34,7 +34,3 @@ func Uninitialized(node *v1.Node) bool {
 	}
 	return false
 }
-
-// isJoining reports whether the node may keep our answer for good: a provider ID and labels are
-// set only once.
-func isJoining(node *v1.Node) bool { return node.Spec.ProviderID == "" || Uninitialized(node) }

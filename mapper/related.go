@@ -1,20 +1,13 @@
 package mapper
 
-// A related resource is read by a Mapper of its own, over a Source whose "servers" are the items of
-// one key. So it has the same cache, planner and client as servers do.
-
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/instancekit/instancekit/mapper/internal/planner"
-	"github.com/instancekit/instancekit/providerid"
+	"github.com/instancekit/instancekit/internal/request"
+	"github.com/instancekit/instancekit/internal/store"
 )
 
 // Related is a resource that a backend's Metadata needs beyond the server itself, such as
@@ -47,7 +40,7 @@ func NewRelated[T any](
 }
 
 // Shared returns the resource as one that no server owns and that hardly changes, such as a
-// flavor. With the cache on, a read of it is reused for maxAge, even for a joining node.
+// flavor. Unless MaxStaleness is off, a read of it is reused for maxAge, even for a joining node.
 func (r *Related[T]) Shared(maxAge time.Duration) *Related[T] {
 	shared := *r
 	shared.sharedFor = max(maxAge, 0)
@@ -56,142 +49,93 @@ func (r *Related[T]) Shared(maxAge time.Duration) *Related[T] {
 
 // Get returns the items of a key. They are shared, so nobody may change one.
 //
-// ctx must be that of Metadata or PowerState, or be derived from it. A joining node then gets
+// ctx must be that of one of the backend's methods, or be derived from it. A joining node then gets
 // only a read that began after it was first seen. With any other ctx, Get just calls one.
 func (r *Related[T]) Get(ctx context.Context, key string) ([]T, error) {
 	if r == nil || r.one == nil {
-		return nil, bugError("has a related resource without a function that reads one")
+		return nil, request.Bug("has a related resource without a function that reads one")
 	}
-	call := callOf(ctx)
-	if call == nil || call.owner == nil {
+	call := store.CallOf(ctx)
+	if call == nil {
 		return r.one(ctx, key)
 	}
 
-	id := relatedID(key)
-	if id.Err() != nil {
-		return nil, bugError(fmt.Sprintf("asked for the %s of %.80q, which is too long for a key", r.name, key))
-	}
-	node := call.node
-	if r.sharedFor > 0 {
-		node = nil
+	resource := store.ResourceOf(call.Owner, r, func(q *request.Queue) store.Options[keyedItems[T]] {
+		return r.storeOptions(call.Owner, q)
+	})
+	need := call.Need
+	// A list runs within the deadline of the backend's method, and must leave time for a direct read.
+	need.Fresh.FromEnd = false
+	if r.sharedFor > 0 && call.Owner.Reuse > 0 {
+		need.Fresh = store.Fresh{Since: time.Now().Add(-r.sharedFor)}
+		need.Scope = ""
 	}
 
-	l := r.mapperIn(call.owner).newLookup(ctx, node, Sweep)
-	found, err := l.byID(id)
+	cached, ok := resource.Get(need.Scope, key, need.Fresh)
+	if !ok && resource.ListIfCheaper(context.WithoutCancel(ctx), need) != nil {
+		cached, ok = resource.Get(need.Scope, key, need.Fresh)
+	}
+	if ok {
+		return slices.Clip(cached.items), nil
+	}
+
+	began := store.Now()
+	one := r.request(call.Owner, r.name, need)
+	one.Subject = key
+	one.Domain = call.Domain
+	one.What = fmt.Sprintf("reading the %s of %.80q", r.name, key)
+	items, err := request.Do(ctx, resource.Queue, one, func(ctx context.Context) ([]T, error) {
+		return r.one(ctx, key)
+	})
 	if err != nil {
-		return nil, relatedError{err}
+		return nil, request.Nested(err)
 	}
-	return slices.Clip(found.Raw.items), nil
+	resource.Put(key, keyedItems[T]{key: key, items: items}, true, began)
+	return slices.Clip(items), nil
 }
 
-// relatedError hides a throttle from errors.As, or it would stop the requests for servers too.
-type relatedError struct{ err error }
-
-func (e relatedError) Error() string        { return e.err.Error() }
-func (e relatedError) Is(target error) bool { return errors.Is(e.err, target) }
-
-// An owner is what the mapper of the servers shares with those of its related resources.
-type owner struct {
-	options     Options
-	generations *counter
-	cluster     *cluster
-	pending     *pendingNodes
-	rateLimit   *rateLimit // or nil
-
-	mappers sync.Map // from each *Related[T] to its *Mapper[relatedItems[T]]
-}
-
-func (r *Related[T]) mapperIn(o *owner) *Mapper[relatedItems[T]] {
-	m, ok := o.mappers.Load(r)
-	if !ok {
-		m, _ = o.mappers.LoadOrStore(r, r.newMapper(o))
-	}
-	return m.(*Mapper[relatedItems[T]])
-}
-
-func (r *Related[T]) newMapper(o *owner) *Mapper[relatedItems[T]] {
-	options := Options{Timeout: o.options.Timeout, MaxStaleness: o.options.MaxStaleness, OnRequest: o.options.OnRequest}
-	if r.sharedFor > 0 && options.MaxStaleness > 0 {
-		options.MaxStaleness = r.sharedFor
-	}
-
-	var source Source[relatedItems[T]] = relatedSource[T]{r}
-	if r.page != nil {
-		source = relatedLister[T]{relatedSource[T]{r}}
-	}
-	client := newClient(source, &cluster{ids: relatedIDs}, options)
-	client.sender.resource = r.name
-	client.sender.rateLimit = o.rateLimit
-
-	// A list runs within the deadline of Metadata, and must leave time for a direct read.
-	limits := planner.Limits{
-		RequestsPerSecond: o.options.RequestsPerSecond,
-		Wait:              max(client.sender.runner.timeout/2, 0),
-	}
-	return &Mapper[relatedItems[T]]{
-		ids:         relatedIDs,
-		options:     options,
-		generations: o.generations,
-		cluster:     o.cluster,
-		pending:     o.pending,
-		cache:       newCache[relatedItems[T]](options.MaxStaleness),
-		planner:     planner.New(limits),
-		client:      client,
-		mergePages:  mergeItems[T],
-	}
-}
-
-// relatedItems stands in for a server.
-type relatedItems[T any] struct {
+// keyedItems are the items of one key.
+type keyedItems[T any] struct {
 	key   string
 	items []T
 }
 
-// mergeItems joins the items of each key that several pages have.
-func mergeItems[T any](records []*Server[relatedItems[T]]) []*Server[relatedItems[T]] {
-	first := make(map[string]*Server[relatedItems[T]], len(records))
-	return slices.DeleteFunc(records, func(record *Server[relatedItems[T]]) bool {
-		earlier, ok := first[record.Raw.key]
-		if ok {
-			earlier.Raw.items = slices.Concat(earlier.Raw.items, record.Raw.items)
-		} else {
-			first[record.Raw.key] = record
-		}
-		return ok
-	})
+func (r *Related[T]) request(owner *store.Owner, op string, need store.Need) request.Request {
+	report := func(took time.Duration, err error) { owner.Report(op, took, err) }
+	return request.Request{Class: need.Class, Op: op, Scope: need.Scope, Report: report}
 }
 
-// relatedIDs holds any text as an ID, once it is escaped and quoted.
-var relatedIDs = providerid.MustCompile(providerid.Spec{Format: "{id}"})
-
-func relatedID(key string) providerid.ID { return relatedIDs.ID(`"` + url.PathEscape(key) + `"`) }
-
-type relatedSource[T any] struct{ *Related[T] }
-
-func (s relatedSource[T]) LookupByID(ctx context.Context, id providerid.ID) (relatedItems[T], error) {
-	key, err := url.PathUnescape(strings.Trim(id.Value(), `"`))
-	if err != nil {
-		return relatedItems[T]{}, err
+func (r *Related[T]) storeOptions(owner *store.Owner, queue *request.Queue) store.Options[keyedItems[T]] {
+	options := store.Options[keyedItems[T]]{
+		Reuse:     owner.Reuse,
+		Retention: r.sharedFor,
+		Key:       func(k keyedItems[T]) string { return k.key },
+		Merge: func(a, b keyedItems[T]) keyedItems[T] {
+			return keyedItems[T]{key: a.key, items: slices.Concat(a.items, b.items)}
+		},
 	}
-	items, err := s.one(ctx, key)
-	return relatedItems[T]{key: key, items: items}, err
-}
-
-func (relatedSource[T]) LookupByName(context.Context, Query) ([]relatedItems[T], error) {
-	return nil, errors.ErrUnsupported
-}
-
-func (relatedSource[T]) State(relatedItems[T]) State { return StateUnknown }
-
-func (relatedSource[T]) Identify(r relatedItems[T]) Identity { return Identity{ID: relatedID(r.key)} }
-
-type relatedLister[T any] struct{ relatedSource[T] }
-
-func (l relatedLister[T]) List(ctx context.Context, o ListOptions) ([]relatedItems[T], string, error) {
-	byKey, next, err := l.page(ctx, o)
-	records := make([]relatedItems[T], 0, len(byKey))
-	for key, items := range byKey {
-		records = append(records, relatedItems[T]{key: key, items: items})
+	if r.page == nil {
+		return options
 	}
-	return records, next, err
+
+	type page struct {
+		items []keyedItems[T]
+		next  string
+	}
+	options.ReadPage = func(ctx context.Context, p store.PageRequest) ([]keyedItems[T], string, error) {
+		list := r.request(owner, r.name+"_list", store.Need{Class: p.Class, Scope: p.Scope})
+		list.Subject = "list " + p.Scope
+		list.Optional = p.Optional
+		list.What = "listing " + r.name
+		result, err := request.Do(ctx, queue, list, func(ctx context.Context) (page, error) {
+			byKey, next, err := r.page(ctx, ListOptions{Token: p.Token})
+			result := page{next: next}
+			for key, items := range byKey {
+				result.items = append(result.items, keyedItems[T]{key: key, items: items})
+			}
+			return result, err
+		})
+		return result.items, result.next, err
+	}
+	return options
 }

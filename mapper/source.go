@@ -1,12 +1,9 @@
-// Package mapper maps a Node to exactly one server, and reads the cloud cheaply.
+// Package mapper is the contract between a backend and the library, as database/sql/driver is for
+// databases.
 //
-// A provider implements [Source] over its own server type S, and ideally
-// [ServerLister] too. The [Mapper] adds the rest: matching, deadlines, paging, the
-// cache and back-off. Package instances builds one; load balancer and route code
-// shares it.
-//
-// A cache proves presence only. Every [ErrNotFound] and every terminated server
-// comes from a read that began after the look-up did.
+// A provider implements [Source] over its own server type S, and ideally [ServerLister] too. Package
+// instances adds the rest: matching, deadlines, paging, the cache and back-off. Its [Mapper] gives load
+// balancer and route code the same look-ups.
 package mapper
 
 import (
@@ -51,8 +48,10 @@ type ServerLister[S any] interface {
 type ReplacementChecker[S any] interface {
 	// Replaced reports, without I/O, that the server found under the node's
 	// provider ID is a different machine. That counts as not found, and leads to the
-	// deletion of the Node. In doubt, return false. It is also asked before a node is
-	// bound, with the provider ID that the node would get.
+	// deletion of the Node: soon if the system UUIDs differ too, and else after the option
+	// blindHold. In doubt, return false. It is also asked before a node is bound, with the
+	// provider ID that the node would get, and about a made-up Node, to learn whether a list's
+	// records have what it compares.
 	Replaced(node *v1.Node, server S) bool
 }
 
@@ -62,6 +61,15 @@ type PowerStateReader[S any] interface {
 	// PowerState returns the server's state. Only [StateStopped] and [StateSuspended] have an
 	// effect: the Node gets the shutdown taint.
 	PowerState(ctx context.Context, server S) (State, error)
+}
+
+// FailureDomainer is an optional interface of a [Source] whose API loses sight of servers in other
+// sets than the library assumes: the zone, with whatever else the provider ID names.
+type FailureDomainer interface {
+	// FailureDomain names, without I/O, the servers that the API can lose sight of together with the
+	// node's. It returns "" if the Node does not say. A wider domain frees dead Nodes sooner, and one
+	// that is too wide gets live ones deleted.
+	FailureDomain(node *v1.Node) string
 }
 
 // Query is a look-up by name.
@@ -84,8 +92,8 @@ type Identity struct {
 	ID         providerid.ID     // from [providerid.Codec.ID]
 	Name       string            // for [ByName] and [ByShortName]
 	Aliases    []string          // other names, such as a DNS name
-	Tags       map[string]string // for [Options.ClusterTags] and node groups
-	SystemUUID string            // for [BySystemUUID]
+	Tags       map[string]string // for the option ClusterTags and node groups
+	SystemUUID string            // exactly what the kubelet reads; a server with another is another machine
 	IPs        []netip.Addr      // for [ByIP]
 	Created    time.Time         // tells a server that replaces a Node's own from an older namesake
 }

@@ -1,0 +1,159 @@
+package instances
+
+// This file serves the nodes that are not initialized yet. An error sends such a node into Kubernetes'
+// back-off, which grows to 17 minutes, so its call stays and tries again for as long as no other node
+// needs the controller's worker.
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/instancekit/instancekit/internal/request"
+	"github.com/instancekit/instancekit/internal/store"
+)
+
+const (
+	// maxJoinWait ends a call that has only failed, so that Kubernetes logs why.
+	maxJoinWait = 5 * time.Minute
+	// After unbatchedJoins in quick succession, nodes with a provider ID wait for the next batch. One
+	// list then serves them all.
+	unbatchedJoins    = 5
+	joinBatchInterval = 5 * time.Second
+)
+
+// awaitJoin returns when a joining node has a result worth giving, or has to make way. It calls failing
+// after each failure that it does not return for. It reports whether the status is fresh.
+func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFresh bool) {
+	giveUp := time.Now().Add(maxJoinWait)
+	// Without an informer nothing says whether other nodes are waiting.
+	mayStay := e.cluster.Load() != nil
+
+	var awaited *task
+	for isFirst := true; ; isFirst = false {
+		e.mu.Lock()
+		now := time.Now()
+		hasEnded := awaited != nil && awaited != en.lookup.task
+		hasResult := hasEnded && awaited.stored || isFirst && en.hasResultForJoin(now)
+		if en.refused || hasResult && (!en.status.isFailing() || !mayStay) {
+			en.lookup.lateUntil = time.Time{}
+			e.mu.Unlock()
+			return hasResult
+		}
+
+		e.startJoinsLocked(ctx, en, isFirst && !hasResult)
+		awaited = en.lookup.task
+		wakeAt := en.lookup.due
+		if awaited != nil {
+			wakeAt = awaited.deadline
+		}
+		isOverdue := awaited == nil || !now.Before(awaited.deadline)
+		makesWay := mayStay && isOverdue && e.isAnotherReadyLocked(en) || !now.Before(giveUp)
+		news := e.joinNews
+		e.mu.Unlock()
+
+		if makesWay {
+			return awaited == nil
+		}
+		if hasResult {
+			failing()
+		}
+		// The others come due at their own times, so this looks again each second at the latest.
+		if !wakeAt.After(now) || wakeAt.Sub(now) > time.Second {
+			wakeAt = now.Add(time.Second)
+		}
+		var ended <-chan struct{}
+		if awaited != nil {
+			ended = awaited.done
+		}
+		select {
+		case <-news:
+		case <-ended:
+		case <-time.After(wakeAt.Sub(now)):
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// hasResultForJoin reports whether a new call can do without a read. Kubernetes asks seldom about a
+// node that it has failed to initialize, so a failure is never older than a moment.
+func (en *entry) hasResultForJoin(now time.Time) bool {
+	s := en.status
+	if s.metadata != nil && s.metadata.err == nil {
+		return en.lookup.isFresh(now, s.part)
+	}
+	return en.lookup.task == nil && now.Before(en.lookup.due) && now.Sub(en.reads.triedToJoin) < minBackoff
+}
+
+// startJoinsLocked starts the reads of the joining nodes that are due. isNewCall says that Kubernetes has
+// just asked about the caller, which then is read whatever its back-off.
+func (e *engine) startJoinsLocked(ctx context.Context, caller *entry, isNewCall bool) {
+	began := store.Now()
+	start := func(en *entry, class request.Class) {
+		en.reads.triedToJoin = began.Time
+		e.startLocked(ctx, en, e.lookups(), reading{began: began, class: class}, began.Time.Add(callWait))
+	}
+
+	if caller.lookup.task == nil && isNewCall {
+		start(caller, request.Join)
+	} else if caller.lookup.task == nil && !began.Time.Before(caller.lookup.due) {
+		start(caller, lookupClass(caller))
+	}
+	if e.cluster.Load() == nil {
+		return
+	}
+	for en := range e.joining {
+		hasServer := en.status.server != nil && !en.status.isFailing()
+		if en.lookup.task == nil && !hasServer && !began.Time.Before(en.lookup.due) {
+			start(en, lookupClass(en))
+		}
+	}
+}
+
+// isAnotherReadyLocked reports whether a node that could be initialized now is waiting for its call.
+func (e *engine) isAnotherReadyLocked(caller *entry) bool {
+	for en := range e.joining {
+		if m := en.status.metadata; en != caller && m != nil && m.err == nil && !m.handedOut {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *engine) signalJoinNewsLocked() {
+	close(e.joinNews)
+	e.joinNews = make(chan struct{})
+}
+
+// A joinBatch is the nodes with a provider ID whose first reads begin together.
+type joinBatch struct {
+	at     time.Time
+	demand map[*part]int
+}
+
+// batchLocked adds a joining node's first read to a batch, if a list could serve it.
+func (e *engine) batchLocked(en *entry, r reading) reading {
+	p := en.part
+	isFirstRead := en.reads.last == 0 && en.status.trouble == nil
+	if p == nil || !isFirstRead || !p.reader.CanList || !p.reuses() || e.cluster.Load() == nil {
+		return r
+	}
+
+	now := r.began.Time
+	if e.joinBatch == nil || e.joinBatch.at.Before(now) {
+		e.joinBatch = &joinBatch{at: now.Add(e.joinPace.ReserveN(now, 1).DelayFrom(now)), demand: map[*part]int{}}
+	}
+	e.joinBatch.demand[p]++
+	r.batch = e.joinBatch
+	return r
+}
+
+// waitForBatch returns the reading as it is when its batch begins.
+func (e *engine) waitForBatch(ctx context.Context, r reading) reading {
+	_ = request.Sleep(ctx, time.Until(r.batch.at)) // The read notices if ctx has ended.
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	r.demand = maps.Clone(r.batch.demand)
+	return r
+}

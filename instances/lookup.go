@@ -1,0 +1,356 @@
+package instances
+
+// This file reads one node's server. It changes no entry.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/internal/cloud"
+	"github.com/instancekit/instancekit/internal/request"
+	"github.com/instancekit/instancekit/internal/store"
+	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/providerid"
+)
+
+const (
+	// recentRead is the age up to which a read still counts as evidence of how things are now.
+	recentRead = 10 * time.Second
+	// thinRecordTrust is how long a direct read vouches for list records that cannot tell machines apart.
+	thinRecordTrust = 3 * time.Minute
+	// listMissTrust is how long lists may stand in for direct reads of a server that is missing.
+	listMissTrust = 10 * time.Minute
+	// busyBacklog is the length of the queue from which a search for a successor is not repeated.
+	busyBacklog = 64
+)
+
+// A finding is what a look-up showed of a node's server.
+type finding uint8
+
+const (
+	readFailed finding = iota
+	serverFound
+	// The rest are the ways for a server to be absent.
+	serverMissing
+	serverTerminated
+	serverReplaced // another machine has its ID, as the system UUIDs show
+	serverRejected // the backend's Replaced says so, and no system UUID confirms it
+)
+
+func (f finding) isAbsence() bool        { return f > serverFound }
+func (f finding) isAnotherMachine() bool { return f == serverReplaced || f == serverRejected }
+
+// A lookup is the result of reading one node's server.
+type lookup struct {
+	// node is the copy that it was read for.
+	node    *v1.Node
+	finding finding
+	// server is what the cloud returned, if anything, and part is where. err says the rest in words.
+	server *cloud.Server
+	part   *part
+	err    error
+	// read is when the read began. direct says that it was made for this look-up and this node.
+	read    store.Stamp
+	direct  bool
+	listing listing
+
+	// namesakes are the live servers that the matchers find in place of an absent one. searched says
+	// that this is known.
+	namesakes []*cloud.Server
+	searched  bool
+}
+
+// A reading says how the entries of one round are read.
+type reading struct {
+	// began is when the round did. batch, if set, delays it.
+	began store.Stamp
+	batch *joinBatch
+	class request.Class
+	// demand is how many servers of each part are about to be read.
+	demand map[*part]int
+	// after, if set, is the Seq that a read must be later than, and it must be recent too.
+	after uint64
+	// direct forbids any reuse.
+	direct bool
+}
+
+// A subject is a copy of what a look-up needs of an entry.
+type subject struct {
+	node      *v1.Node
+	part      *part // nil if the node has no provider ID
+	domain    string
+	firstSeen uint64
+	reads     pastReads
+	// server is the one that was last found, or nil.
+	server *cloud.Server
+	// absentSince is the first miss, or zero.
+	absentSince time.Time
+	takenOver   bool
+}
+
+func (en *entry) subject() subject {
+	s := subject{node: en.node, part: en.part, firstSeen: en.firstSeen, reads: en.reads, server: en.status.server}
+	if en.domain != nil {
+		s.domain = en.domain.name
+	}
+	if en.evidence != nil {
+		s.absentSince = en.evidence.firstMiss.Time
+		s.takenOver = en.evidence.takenOverBy != nil
+	}
+	return s
+}
+
+func (s subject) isAbsent() bool { return !s.absentSince.IsZero() }
+
+// query says which earlier reads can serve a subject in a part.
+func (r reading) query(p *part, s subject) cloud.Query {
+	q := cloud.Query{Node: s.node, Domain: s.domain, Began: r.began}
+	q.Class = r.class
+	q.Demand = r.demand[p]
+	if p.reuses() {
+		q.Demand = max(q.Demand, 1)
+	}
+
+	q.Fresh = p.reader.Reuse(r.began)
+	q.Fresh.FromEnd = r.class == request.Sweep
+	q.Fresh.After = max(q.Fresh.After, r.after, max(s.reads.last, 1)-1)
+	if s.isAbsent() {
+		q.Fresh.After = max(q.Fresh.After, s.reads.last)
+	}
+	if s.isAbsent() || r.after != 0 {
+		q.Fresh.Since = r.began.Time.Add(-recentRead)
+	}
+	// An older record could be that of an earlier server, and a joining node keeps its labels for good.
+	if mapper.Uninitialized(s.node) {
+		q.Fresh.After = max(q.Fresh.After, s.firstSeen)
+	}
+	return q
+}
+
+// lookUp reads a node's server: by its provider ID, and never by its name, if it has one.
+func (e *engine) lookUp(ctx context.Context, s subject, r reading) lookup {
+	if s.part == nil {
+		return e.match(ctx, s, r)
+	}
+	id, _ := s.part.reader.ParseID(s.node) // It was parsed when the node was routed.
+	return readByID(ctx, s, r, id)
+}
+
+func readByID(ctx context.Context, s subject, r reading, id providerid.ID) lookup {
+	reader, q := s.part.reader, r.query(s.part, s)
+	l := lookup{node: s.node, part: s.part, listing: s.reads.listing}
+
+	var lackedBy store.Stamp
+	if !r.direct {
+		var server *cloud.Server
+		server, lackedBy = reader.Reused(ctx, q, id)
+		if server != nil && server.FromList() {
+			l.listing = listed
+		}
+		if server != nil && s.mayReuse(ctx, server) {
+			l.finding, l.server, l.read = serverFound, server, server.Read
+			return l
+		}
+		if lackedBy.Seq != 0 && s.mayMissByList() {
+			l.finding, l.err, l.read = serverMissing, cloud.NoServer(id), lackedBy
+			return l
+		}
+	}
+
+	l.direct = true
+	l.server, l.read, l.err = reader.Read(ctx, q, id)
+	if l.err == nil {
+		l.err = reader.CheckMachine(ctx, s.node, l.server)
+		if lackedBy.Seq != 0 {
+			l.listing = omitted
+		}
+	}
+	l.finding = findingOf(l.server, l.err)
+	return l
+}
+
+// mayReuse reports whether an earlier record proves that the node's server is there. One that could get
+// the Node deleted, or that disagrees with a miss, takes a direct read.
+func (s subject) mayReuse(ctx context.Context, server *cloud.Server) bool {
+	reader := s.part.reader
+	if s.isAbsent() || server.State == mapper.StateTerminated || reader.CheckMachine(ctx, s.node, server) != nil {
+		return false
+	}
+	// A reporting kubelet shows that an initialized node's machine is there.
+	isKnownAlive := mapper.Reporting(s.node) && !mapper.Uninitialized(s.node)
+	return isKnownAlive || time.Since(s.reads.lastDirect) < thinRecordTrust || !reader.IsThin(ctx, s.node, server)
+}
+
+// mayMissByList reports whether a list that lacks the server counts as a miss. Some lists omit servers,
+// so an earlier one must have shown it, or a direct read must have missed it too.
+func (s subject) mayMissByList() bool {
+	switch {
+	case s.reads.listing == omitted, mapper.Uninitialized(s.node) && mapper.Reporting(s.node):
+		return false
+	case s.isAbsent():
+		return time.Since(s.absentSince) < listMissTrust || time.Since(s.reads.lastDirect) < listMissTrust
+	default:
+		return s.reads.listing == listed && !mapper.Reporting(s.node)
+	}
+}
+
+func findingOf(server *cloud.Server, err error) finding {
+	var replaced *cloud.Replaced
+	switch {
+	case err == nil && server.State == mapper.StateTerminated:
+		return serverTerminated
+	case err == nil:
+		return serverFound
+	case errors.As(err, &replaced) && replaced.ByUUID:
+		return serverReplaced
+	case replaced != nil:
+		return serverRejected
+	case errors.Is(err, mapper.ErrNotFound):
+		return serverMissing
+	default:
+		return readFailed
+	}
+}
+
+// withNamesakes adds the search for a successor to a look-up that found the server absent.
+func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup {
+	if s.part == nil || !l.finding.isAbsence() {
+		return l
+	}
+	// The misses themselves come first when the quota is short. A list costs no more for many nodes.
+	reader := s.part.reader
+	if s.isAbsent() && !s.takenOver && l.direct && reader.Backlog() > busyBacklog {
+		return l
+	}
+
+	s.absentSince = l.read.Time
+	id, _ := reader.ParseID(s.node)
+	namesakes, err := reader.Namesakes(ctx, r.query(s.part, s), id, s.takenOver)
+	l.namesakes, l.searched = namesakes, err == nil
+	return l
+}
+
+// A match is what one part has for a node without a provider ID.
+type match struct {
+	part   *part
+	server *cloud.Server
+	err    error
+}
+
+// match looks for the server of a node without a provider ID in every part, side by side.
+func (e *engine) match(ctx context.Context, s subject, r reading) lookup {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	// A part with a small quota comes last, because a match elsewhere spares it a request.
+	var first, last []*part
+	for _, p := range e.partsFor(s.node) {
+		if p.options.NamesakeMaxAge > 0 && len(e.parts) > 1 {
+			last = append(last, p)
+		} else {
+			first = append(first, p)
+		}
+	}
+
+	l := lookup{node: s.node, read: r.began, direct: true}
+	var matches []match
+	for _, parts := range [][]*part{first, last} {
+		hasMatch := slices.ContainsFunc(matches, func(m match) bool { return m.server != nil })
+		results := make(chan match, len(parts))
+		for _, p := range parts {
+			go func() { results <- p.match(ctx, s, r, hasMatch) }()
+		}
+		for range parts {
+			m := <-results
+			// A system UUID is unique, so it needs no other part's answer.
+			if m.server != nil && m.server.HasUUIDOf(s.node) {
+				return l.from(e.merge([]match{m}))
+			}
+			matches = append(matches, m)
+		}
+	}
+
+	slices.SortFunc(matches, func(a, b match) int { return slices.Index(e.parts, a.part) - slices.Index(e.parts, b.part) })
+	return l.from(e.merge(matches))
+}
+
+func (l lookup) from(m match) lookup {
+	l.part, l.server, l.err = m.part, m.server, m.err
+	l.finding = findingOf(m.server, m.err)
+	return l
+}
+
+// match searches one part. hasMatch says that another part has a match already.
+func (p *part) match(ctx context.Context, s subject, r reading, hasMatch bool) match {
+	q := r.query(p, s)
+
+	// An old list can rule out a namesake, or spare the search for a live node that keeps matching nothing.
+	var maxAge time.Duration
+	if hasMatch {
+		maxAge = p.options.NamesakeMaxAge
+	} else if s.isAbsent() && mapper.Reporting(s.node) {
+		maxAge = min(p.options.NamesakeMaxAge, time.Since(s.absentSince)/2)
+	}
+	if err := p.reader.RuleOut(ctx, q, maxAge); err != nil {
+		if !hasMatch && errors.Is(err, cloud.ErrNoCandidate) {
+			err = cloud.Absent(err.Error())
+		}
+		return match{part: p, err: err}
+	}
+
+	// A list can say that a server is still the node's, but only a direct read can make it so.
+	if s.server != nil && !r.direct && !mapper.Uninitialized(s.node) {
+		if server := p.reader.MatchReused(ctx, q); server != nil && server.ID.String() == s.server.ID.String() {
+			return match{part: p, server: server}
+		}
+	}
+	server, err := p.reader.Bind(ctx, q)
+	return match{part: p, server: server, err: err}
+}
+
+// merge returns the one result of all parts. It does no I/O.
+func (e *engine) merge(matches []match) match {
+	var found, failed, inconclusive []match
+	for _, m := range matches {
+		switch {
+		case m.server != nil:
+			found = append(found, m)
+		case errors.Is(m.err, cloud.ErrNoCandidate):
+			inconclusive = append(inconclusive, m)
+		case !errors.Is(m.err, mapper.ErrNotFound):
+			failed = append(failed, m)
+		}
+	}
+
+	switch {
+	case len(found) > 1:
+		var names []string
+		for _, m := range found {
+			names = append(names, m.server.ID.String()+" in "+m.part.name)
+		}
+		return match{err: partsDisagree(fmt.Sprintf("servers of %d parts match (%s); rename or remove the others, "+
+			"or start the kubelet with --provider-id", len(found), strings.Join(names, ", ")))}
+	case len(failed) > 0:
+		return failed[0] // That part may have a namesake, so it blocks a match in another.
+	case len(found) == 1 && len(e.owners(found[0].server.ID.String())) > 1:
+		return match{err: e.overlap(found[0].server.ID.String())}
+	case len(found) == 1:
+		return found[0]
+	case len(inconclusive) > 0:
+		return inconclusive[0]
+	case len(matches) < len(e.parts):
+		return match{err: errExcludedByAPart}
+	default:
+		return matches[0]
+	}
+}
+
+// errExcludedByAPart is the result for a node that matches nothing, and that a part has not searched for.
+var errExcludedByAPart = errors.New("it is left alone because a part excludes it, and no other has its server; " +
+	"change that if this CCM should manage it")

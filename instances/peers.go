@@ -1,0 +1,198 @@
+package instances
+
+// This file finds out what the API shows of a missing server's peers. Wrong credentials make every
+// server look deleted, and so can one failing zone.
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/instancekit/instancekit/internal/store"
+)
+
+// peers is what the deletion rules know of a node's peers.
+type peers struct {
+	sight peerSight
+	// where names the domain, and names has some of the peers that were not found there.
+	where string
+	names []string
+	// showsOwn says that the API shows some Node's own server now, in this domain or another.
+	showsOwn bool
+	// cameBack is the Seq of the stamp at which a server of the domain last came back.
+	cameBack uint64
+}
+
+// A peerSight says how much of a domain the API shows. A later one keeps a Node for longer.
+type peerSight int
+
+const (
+	peersUnchecked peerSight = iota
+	peerVisible              // a read has returned a server under a peer's ID
+	peersAnnounced           // none has, but the removal of the whole domain was announced
+	peersNone                // the domain has no other Node
+	peersNotFound            // they are silent and missing, or cannot be read
+	peersReplaced            // another machine is under the node's ID, and under those of reporting nodes
+	peersHidden              // the servers of reporting nodes are missing
+)
+
+// A view is what recent reads have shown of a domain, or of a whole part.
+type view struct {
+	// own is the latest read that returned a Node's own server.
+	own store.Stamp
+	// others are the latest reads that returned another machine under the IDs of two Nodes. A Node
+	// is not its own peer, so one would not be enough.
+	others [2]sighting
+	// check is the last peer check, or nil.
+	check *peerCheck
+}
+
+type sighting struct {
+	of   *entry
+	read store.Stamp
+}
+
+// noteSighting takes a read that returned a server for an entry.
+func (en *entry) noteSighting(l lookup) {
+	views := []*view{&l.part.whole}
+	if en.domain != nil {
+		views = append(views, &en.domain.view)
+	}
+	for _, v := range views {
+		switch {
+		case !l.finding.isAnotherMachine():
+			if l.server.Read.Seq > v.own.Seq {
+				v.own = l.server.Read
+			}
+		case v.others[0].of == en:
+			v.others[0].read = l.server.Read
+		default:
+			v.others = [2]sighting{{of: en, read: l.server.Read}, v.others[0]}
+		}
+	}
+}
+
+// A miss is a node whose peers are to be checked.
+type miss struct {
+	entry *entry
+	// Only a read with at least this Seq, and no older than since, shows what the API could see when
+	// it missed the server.
+	seq   uint64
+	since time.Time
+}
+
+func (m miss) isShownBy(read store.Stamp) bool {
+	return read.Seq >= m.seq && !read.Time.Before(m.since)
+}
+
+func (m miss) seesAnotherMachine(v *view) bool {
+	return slices.ContainsFunc(v.others[:], func(s sighting) bool { return s.of != m.entry && m.isShownBy(s.read) })
+}
+
+// checkPeers returns what the API shows around a node whose server is absent.
+func (e *engine) checkPeers(ctx context.Context, en *entry, l lookup) peers {
+	e.mu.Lock()
+	m := miss{entry: en, seq: l.read.Seq, since: l.read.Time.Add(-recentRead)}
+	if en.evidence != nil {
+		m.seq = en.evidence.firstMiss.Seq
+	}
+	places := e.placesLocked(en)
+	e.mu.Unlock()
+
+	// A Node that may be in several domains belongs to whichever is out of sight.
+	worst := peers{sight: peersUnchecked}
+	var cameBack uint64
+	for _, place := range places {
+		result := e.checkPlace(ctx, place, m, l.finding.isAnotherMachine())
+		cameBack = max(cameBack, result.cameBack)
+		if result.sight > worst.sight {
+			worst = result
+		}
+	}
+	worst.cameBack = cameBack
+	worst.sight = max(worst.sight, peerVisible)
+	return worst
+}
+
+// A place is a domain, or a whole part if domain is nil.
+type place struct {
+	part   *part
+	domain *domain
+}
+
+func (p place) view() *view {
+	if p.domain == nil {
+		return &p.part.whole
+	}
+	return &p.domain.view
+}
+
+// placesLocked returns the places that an entry's server may be in.
+func (e *engine) placesLocked(en *entry) []place {
+	var places []place
+	if en.part != nil {
+		for d := range en.domain.narrower {
+			places = append(places, place{en.part, d})
+		}
+		if len(places) == 0 {
+			places = append(places, place{en.part, en.domain})
+		}
+		return places
+	}
+
+	for _, p := range e.parts {
+		for d := range maps.Values(p.domains) {
+			// Nodes without labels are no domain of their own, in which the dead would hold each other.
+			if len(d.narrower) == 0 {
+				places = append(places, place{p, d})
+			}
+		}
+		if len(p.domains) == 0 {
+			places = append(places, place{part: p})
+		}
+	}
+	return places
+}
+
+// checkPlace reads peers in one place and, unless one's own server is found, in the rest of its part.
+func (e *engine) checkPlace(ctx context.Context, at place, m miss, isAnotherMachine bool) peers {
+	near, seesOwn := e.survey(ctx, at, m)
+	far, seesOwnInPart := near, seesOwn
+	if !seesOwn && at.domain != nil {
+		far, seesOwnInPart = e.survey(ctx, place{part: at.part}, m)
+	}
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	result := peers{where: "the cluster", names: near.names, showsOwn: seesOwnInPart}
+	if at.domain != nil {
+		result.where, result.cameBack = at.domain.name, at.domain.cameBack
+	}
+	if seesOwnInPart {
+		far = census{}
+	}
+	seesAnother := m.seesAnotherMachine(at.view())
+	// Without an informer, there may be Nodes that Kubernetes has not asked about.
+	knowsAll := e.cluster.Load() != nil && !far.anyReports
+
+	switch {
+	case seesOwn:
+		result.sight = peerVisible
+	case isAnotherMachine && (near.reportingReplaced || far.reportingReplaced):
+		result.sight = peersReplaced
+	case seesAnother && !(isAnotherMachine && near.anyReports):
+		result.sight = peerVisible
+	case near.reportingMissing:
+		result.sight = peersHidden
+	case far.reportingMissing || far.reportingReplaced:
+		result.sight, result.where, result.names = peersHidden, "the cluster", far.names
+	case knowsAll && near.unannounced == 0 && m.entry.isAnnounced():
+		result.sight = peersAnnounced
+	case knowsAll && near.members <= 1:
+		result.sight = peersNone
+	default:
+		result.sight = peersNotFound
+	}
+	return result
+}

@@ -1,0 +1,190 @@
+package instances
+
+// This file brings one entry up to date: read, check the peers, judge, store.
+
+import (
+	"context"
+	"time"
+
+	"github.com/instancekit/instancekit/internal/cloud"
+	"github.com/instancekit/instancekit/internal/store"
+	"github.com/instancekit/instancekit/mapper"
+)
+
+const (
+	// waitingInterval is how often a silent node is read while it waits. Each read looks for a successor,
+	// and has to find it before its kubelet starts.
+	waitingInterval = 20 * time.Second
+	// A node in trouble is left alone for half as long as the trouble has lasted, within these limits.
+	// The one for errors is low, because the end of an outage has to be noticed in time.
+	minBackoff      = time.Second
+	maxErrorBackoff = 20 * time.Second
+	maxBackoff      = 4 * time.Minute
+	// goneLife is how long the verdict gone may be handed out after the reads that led to it.
+	goneLife = 30 * time.Second
+)
+
+// refresh is the job that produces an entry's status. It reports whether it has stored one.
+func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
+	e.mu.Lock()
+	s := en.subject()
+	e.mu.Unlock()
+
+	l := e.lookUp(ctx, s, r).withNamesakes(ctx, s, r)
+	var metadata *readMetadata
+	if l.finding == serverFound && mapper.Uninitialized(s.node) {
+		metadata = l.part.readMetadata(ctx, r.query(l.part, s), l.server)
+	}
+
+	// A look-up that was cut short says nothing about the cloud.
+	var peers peers
+	for ctx.Err() == nil {
+		need, stored := e.record(en, l, peers, metadata)
+		switch need {
+		case needPeers:
+			peers = e.checkPeers(ctx, en, l)
+		case needDirectRead:
+			r.direct = true
+			again := e.lookUp(ctx, s, r)
+			again.namesakes, again.searched = l.namesakes, l.searched
+			l, peers.sight = again, peersUnchecked
+		default:
+			return stored
+		}
+	}
+	return false
+}
+
+// record adds a look-up to an entry. It stores the status that follows, unless the rules need more facts.
+func (e *engine) record(en *entry, l lookup, peers peers, metadata *readMetadata) (_ need, stored bool) {
+	c := e.cluster.Load()
+	synced := c == nil || c.hasSynced()
+	defer e.gauge.flush()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+
+	// What was read for another provider ID, or before a read that disagrees, no longer counts.
+	isOutdated := l.read.Seq < en.reads.last && l.finding.isAbsence() == (en.evidence == nil)
+	if en.refused || en.node.Spec.ProviderID != l.node.Spec.ProviderID || isOutdated && l.finding != readFailed {
+		return needNothing, false
+	}
+
+	now := time.Now()
+	switch l.finding {
+	case readFailed:
+		en.noteFailure(l, now)
+	case serverFound:
+		en.noteHit(l)
+		en.status = status{server: l.server, part: l.part, metadata: metadata.after(en.status.metadata, now)}
+		e.setHeldLocked(en, "")
+	default:
+		f := facts{node: en.node, now: now, lookup: l, nodesSynced: synced, peers: peers}
+		if need := e.judgeLocked(en, f); need != needNothing {
+			return need, false
+		}
+		return needNothing, true
+	}
+	en.lookup.due = en.nextDue(l, outcome{}, now)
+	return needNothing, true
+}
+
+func (en *entry) noteFailure(l lookup, now time.Time) {
+	t := &trouble{Decision: inPart(l.part, failed(en.node, l.err)), failingSince: now}
+	if old := en.status.trouble; old != nil && !old.failingSince.IsZero() {
+		t.failingSince = old.failingSince
+	}
+	en.status = status{trouble: t}
+	en.reads.found = false
+	if en.evidence != nil {
+		en.evidence.failedSince = true
+	}
+}
+
+func (en *entry) noteHit(l lookup) {
+	if en.evidence != nil && en.domain != nil && en.evidence.cameBack(en.node, l.server) {
+		en.domain.cameBack = store.Now().Seq
+	}
+	en.evidence = nil
+	en.noteRead(l)
+	en.reads.terminating = l.server.State == mapper.StateTerminating
+	en.noteSighting(l)
+}
+
+func (en *entry) noteRead(l lookup) {
+	en.reads.last = max(en.reads.last, l.read.Seq)
+	en.reads.found = l.finding == serverFound
+	en.reads.listing = l.listing
+	if l.direct {
+		en.reads.lastDirect = l.read.Time
+	}
+}
+
+// judgeLocked applies the deletion rules to a look-up that found the server absent.
+func (e *engine) judgeLocked(en *entry, f facts) need {
+	l, rules := f.lookup, e.rulesFor(en.part)
+	if en.evidence == nil {
+		first := newEvidence(en.node, l.read)
+		en.evidence = &first
+	}
+	evidence := en.evidence.afterNodeUpdate(en.node, f.now)
+	if l.read.Seq > en.reads.last || en.evidence.lastMiss.IsZero() {
+		evidence = evidence.afterMiss(l, rules.MissInterval)
+		en.noteRead(l)
+	}
+	if p := en.part; p != nil {
+		inUse := func(server *cloud.Server) bool { return len(p.byServer[server.ID.Key()]) > 0 }
+		f.successor = chooseSuccessor(en.node, l.namesakes, inUse)
+		f.apiShowedOwn = p.whole.own.Seq > evidence.firstMiss.Seq
+	}
+
+	o, evidence := rules.judge(evidence, f)
+	*en.evidence = evidence
+	if l.server != nil && evidence.takenOverBy == nil {
+		en.noteSighting(l)
+	}
+	if o.need != needNothing {
+		return o.need
+	}
+
+	t := &trouble{Decision: inPart(l.part, decisionFor(f, o))}
+	en.status = status{trouble: t}
+	if successor := evidence.takenOverBy; successor != nil && isConfirmedBy(en.node, successor) {
+		t.Verdict = verdictOf(successor.State)
+		en.status.server, en.status.part = successor, en.part
+	}
+	if t.Verdict == Gone {
+		t.goneUntil = f.now.Add(goneLife)
+	}
+	e.setHeldLocked(en, o.held)
+	en.lookup.due = en.nextDue(l, o, f.now)
+	return needNothing
+}
+
+// nextDue returns when the status that was just stored has to be read again.
+func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
+	s := en.status
+	switch {
+	case s.metadata != nil && s.metadata.err != nil:
+		return backOff(now, s.metadata.failingSince, maxErrorBackoff)
+	case s.server != nil:
+		return s.server.Read.Time.Add(s.part.options.MaxStaleness)
+	case s.trouble.mayPass():
+		return backOff(now, s.trouble.failingSince, maxErrorBackoff)
+	case l.finding == readFailed:
+		return backOff(now, s.trouble.failingSince, maxBackoff)
+	case o.held == ReasonNodeChanged, o.held == ReasonNodesNotSynced:
+		return now
+	case o.waiting:
+		due := l.read.Time.Add(waitingInterval)
+		if !o.nextAt.IsZero() && o.nextAt.Before(due) {
+			return o.nextAt
+		}
+		return due
+	default:
+		return backOff(now, en.evidence.firstMiss.Time, maxBackoff)
+	}
+}
+
+func backOff(now, troubleSince time.Time, limit time.Duration) time.Time {
+	return now.Add(min(max(now.Sub(troubleSince)/2, minBackoff), limit))
+}

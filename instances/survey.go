@@ -1,0 +1,291 @@
+package instances
+
+// This file reads the servers of a domain's Nodes, once for all the nodes that are missing there.
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/instancekit/instancekit/internal/request"
+	"github.com/instancekit/instancekit/internal/store"
+	"github.com/instancekit/instancekit/mapper"
+)
+
+const (
+	// hedgeDelay is how long a peer's read may hang before the next peer is read as well.
+	hedgeDelay = 2 * time.Second
+	// sparePeers stand in for those whose reads fail.
+	sparePeers = 8
+	// A check that found nothing is reused for half as long as that has been so, within these limits.
+	minCheckReuse = 5 * time.Second
+	maxCheckReuse = 40 * time.Second
+)
+
+// A peerCheck is one attempt to find any Node's own server in a place.
+type peerCheck struct {
+	done chan struct{}
+	// These are set before done is closed. reuseUntil is zero unless the check found nothing.
+	census     census
+	ended      time.Time
+	reuseUntil time.Time
+	// fruitlessSince is the first of the checks in a row that found nothing.
+	fruitlessSince time.Time
+}
+
+// changed cuts the reuse of the last check short, because Nodes have come, gone or fallen silent.
+func (v *view) changed() {
+	if c := v.check; c != nil && c.reuseUntil.After(c.ended.Add(minCheckReuse)) {
+		c.reuseUntil = c.ended.Add(minCheckReuse)
+	}
+}
+
+// A census describes the Nodes of a place in which no Node's own server was found.
+type census struct {
+	members, unannounced int
+	anyReports           bool
+	// These say that a reporting node's server is missing, or is another machine.
+	reportingMissing, reportingReplaced bool
+	// names are those of some members, the reporting ones first.
+	names []string
+}
+
+// survey reports whether the API shows a Node's own server in a place. If not, it returns the census.
+func (e *engine) survey(ctx context.Context, at place, m miss) (_ census, seesOwn bool) {
+	// A check that was under way may have found a server too early to count, so a second may follow.
+	for checks := 0; ; checks++ {
+		e.mu.Lock()
+		view := at.view()
+		c := view.check
+		seesOwn := m.isShownBy(view.own)
+		isOver := c != nil && !c.ended.IsZero()
+		isReusable := isOver && (time.Now().Before(c.reuseUntil) || checks >= 3)
+		if !seesOwn && !isReusable && (c == nil || isOver) {
+			c = e.startCheckLocked(ctx, at, m)
+		}
+		e.mu.Unlock()
+
+		switch {
+		case seesOwn:
+			return census{}, true
+		case isReusable:
+			return c.census, false
+		}
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+			return census{anyReports: true}, false
+		}
+	}
+}
+
+func (e *engine) startCheckLocked(ctx context.Context, at place, m miss) *peerCheck {
+	view := at.view()
+	c := &peerCheck{done: make(chan struct{}), fruitlessSince: time.Now()}
+	if last := view.check; last != nil && !last.reuseUntil.IsZero() {
+		c.fruitlessSince = last.fruitlessSince
+	}
+	view.check = c
+
+	witnesses := at.part.options.Deletion.Witnesses
+	candidates := e.candidatesLocked(at, witnesses+sparePeers)
+	// The check is shared, so it goes on when the Node that began it is deleted.
+	ctx = withoutEntry(ctx)
+	go func() {
+		found := e.readPeers(ctx, at, m, candidates)
+
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		defer close(c.done)
+		c.ended = time.Now()
+		c.census = e.censusLocked(at)
+		if !found && ctx.Err() == nil {
+			c.reuseUntil = c.ended.Add(min(max(c.ended.Sub(c.fruitlessSince)/2, minCheckReuse), maxCheckReuse))
+		}
+	}()
+	return c
+}
+
+// membersLocked yields the entries of a place. One that was taken over counts neither way.
+func (e *engine) membersLocked(at place) iter.Seq[*entry] {
+	sets := []entrySet{e.unbound}
+	if at.domain != nil {
+		sets = []entrySet{at.domain.members}
+	} else {
+		for _, d := range at.part.domains {
+			sets = append(sets, d.members)
+		}
+	}
+	return func(yield func(*entry) bool) {
+		for _, set := range sets {
+			for en := range set {
+				isTakenOver := en.evidence != nil && en.evidence.takenOverBy != nil
+				mayBeOurs := !isUnclaimed(en.node) || e.unboundRules.Unclaimed || en.reads.found
+				if !isTakenOver && mayBeOurs && !yield(en) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A candidate is a peer whose server is worth a read.
+type candidate struct {
+	entry   *entry
+	reports bool
+	rank    int
+}
+
+// candidatesLocked returns up to limit reporting and as many silent peers, the likeliest first.
+func (e *engine) candidatesLocked(at place, limit int) []candidate {
+	var all []candidate
+	for en := range e.membersLocked(at) {
+		// A silent node that is missing is read every few seconds anyway.
+		c := candidate{entry: en, reports: mapper.Reporting(en.node)}
+		if en.evidence != nil && (!c.reports || time.Since(en.evidence.lastMiss) < minCheckReuse) {
+			continue
+		}
+		// Each of these makes a peer less likely to be found than all those after it do together.
+		wasNotFound := !en.reads.found && (en.status.trouble != nil || !en.reads.triedAsPeer.IsZero())
+		for _, doubt := range []bool{en.part == nil, wasNotFound, en.isAnnounced(), !en.reads.found && !c.reports} {
+			c.rank *= 2
+			if doubt {
+				c.rank++
+			}
+		}
+		all = append(all, c)
+	}
+
+	slices.SortFunc(all, func(a, b candidate) int {
+		byTurn := a.entry.reads.triedAsPeer.Compare(b.entry.reads.triedAsPeer)
+		if a.entry.reads.found && b.entry.reads.found {
+			byTurn = cmp.Compare(b.entry.reads.last, a.entry.reads.last) // The one that was seen last comes first.
+		}
+		return cmp.Or(a.rank-b.rank, byTurn, cmp.Compare(a.entry.node.Name, b.entry.node.Name))
+	})
+	taken := map[bool]int{}
+	return slices.DeleteFunc(all, func(c candidate) bool {
+		taken[c.reports]++
+		return taken[c.reports] > limit
+	})
+}
+
+// readPeers reads candidates in turn until one's own server is found. It gives up on the reporting
+// ones, and on the silent ones, when as many of them were absent as the option Witnesses says.
+func (e *engine) readPeers(ctx context.Context, at place, m miss, candidates []candidate) (found bool) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	type result struct {
+		candidate
+		lookup lookup
+	}
+	results := make(chan result, len(candidates))
+	r := reading{began: store.Now(), class: request.Confirm, after: max(m.seq, 2) - 1}
+	absent := map[bool]int{}
+	running := 0
+	for {
+		candidates = slices.DeleteFunc(candidates, func(c candidate) bool {
+			return absent[c.reports] >= at.part.options.Deletion.Witnesses
+		})
+		var hedge <-chan time.Time
+		if len(candidates) > 0 {
+			go func(c candidate, r reading) { results <- result{c, e.readPeer(ctx, c, r)} }(candidates[0], r)
+			candidates = candidates[1:]
+			running++
+			hedge = time.After(hedgeDelay)
+		} else if running == 0 {
+			return false
+		}
+
+		select {
+		case <-hedge:
+		case got := <-results:
+			running--
+			switch l := got.lookup; {
+			case l.finding == readFailed:
+				// Some APIs list a server that they refuse to read.
+				r.demand = map[*part]int{at.part: sparePeers}
+			case e.showsOwn(at, m):
+				return true
+			default:
+				absent[got.reports]++
+			}
+		}
+	}
+}
+
+func (e *engine) showsOwn(at place, m miss) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return m.isShownBy(at.view().own)
+}
+
+// readPeer reads a peer's server. What that shows is evidence about the peer, like any other read.
+func (e *engine) readPeer(ctx context.Context, c candidate, r reading) lookup {
+	e.mu.Lock()
+	s := c.entry.subject()
+	c.entry.reads.triedAsPeer = time.Now()
+	c.entry.reads.found = false
+	e.mu.Unlock()
+
+	l := e.lookUp(ctx, s, r)
+	if c.reports {
+		l = l.withNamesakes(ctx, s, r) // It may have been taken over.
+	}
+	if ctx.Err() != nil {
+		return lookup{finding: readFailed}
+	}
+	if l.finding != readFailed {
+		e.record(c.entry, l, peers{}, nil)
+	}
+	return l
+}
+
+func (e *engine) censusLocked(at place) census {
+	var c census
+	var reporting, silent []string
+	count := func(en *entry) {
+		c.members++
+		if !en.isAnnounced() {
+			c.unannounced++
+		}
+	}
+
+	for en := range e.membersLocked(at) {
+		count(en)
+		if !mapper.Reporting(en.node) {
+			silent = append(silent, en.node.Name)
+			continue
+		}
+		c.anyReports = true
+		reporting = append(reporting, en.node.Name)
+		if en.evidence != nil {
+			c.reportingReplaced = c.reportingReplaced || en.evidence.finding.isAnotherMachine()
+			c.reportingMissing = c.reportingMissing || en.evidence.finding == serverMissing
+		}
+	}
+
+	// A silent Node without labels may be in this domain, unless its server is in sight.
+	if at.domain != nil {
+		loose := []entrySet{e.unbound}
+		for d := range at.domain.wider {
+			loose = append(loose, d.members)
+		}
+		for _, set := range loose {
+			for en := range set {
+				if !mapper.Reporting(en.node) && !en.reads.found && (!isUnclaimed(en.node) || e.unboundRules.Unclaimed) {
+					count(en)
+				}
+			}
+		}
+	}
+
+	slices.Sort(reporting)
+	slices.Sort(silent)
+	c.names = append(reporting, silent...)
+	c.names = slices.Clone(c.names[:min(len(c.names), maxNames+1)])
+	return c
+}
