@@ -1,0 +1,139 @@
+package scenario
+
+// A server is found under the Node's provider ID. Is it still the Node's machine?
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/instancekit/instancekit/fake"
+)
+
+// comparesNames is the Replaced of a cloud whose IDs get reused.
+var comparesNames = fake.Methods{Replaced: func(node *v1.Node, s fake.Server) bool { return node.Name != s.Name }}
+
+func (w *world) rename(name string) {
+	w.cloud.Update(oldID(name), func(s *fake.Server) { s.Name = "renamed-" + name })
+}
+
+func TestAReusedIDIsToldByItsSystemUUID(t *testing.T) {
+	for name, methods := range map[string]fake.Methods{"without Replaced": {}, "with Replaced": comparesNames} {
+		t.Run(name, func(t *testing.T) {
+			bothWays(t, func(w *world) {
+				w.zone("a", 3)
+				w.member(fake.Server{Name: "worker", Zone: "a", SystemUUID: oldUUID})
+				w.backend = w.cloud.With(methods)
+				w.start()
+
+				w.create(fake.Server{ID: oldID("worker"), Name: "stranger", Zone: "a", SystemUUID: newUUID})
+				w.silence("worker")
+				w.inTime(deleted("worker"))
+			})
+		})
+	}
+}
+
+func TestOtherSpellingsAndPlaceholdersAreNoOtherSystemUUID(t *testing.T) {
+	for name, reported := range map[string]string{
+		"upper case":    strings.ToUpper(oldUUID),
+		"swapped bytes": "44454c4c-4200-1035-8052-b4c04f564433",
+		"all zeros":     "00000000-0000-0000-0000-000000000000",
+		"all ones":      "ffffffff-ffff-ffff-ffff-ffffffffffff",
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothWays(t, func(w *world) {
+				w.zone("a", 3)
+				w.member(fake.Server{Name: "worker", Zone: "a", SystemUUID: oldUUID}, fake.SystemUUID(reported))
+				w.start()
+				w.powerOff("worker")
+				w.inTime(tainted("worker"))
+				w.keptFor(pastHold, "worker")
+			})
+		})
+	}
+}
+
+func TestARenamedServerOutlastsAReboot(t *testing.T) {
+	for _, untilReboot := range []time.Duration{0, 2 * sweepPeriod} {
+		t.Run("after "+untilReboot.String(), func(t *testing.T) {
+			bothWays(t, func(w *world) {
+				name := w.zone("a", 3)[0]
+				w.backend = w.cloud.With(comparesNames)
+				w.start()
+
+				w.rename(name)
+				w.after(untilReboot)
+				w.silence(name)
+				w.keptFor(3*time.Minute, name)
+				w.resume(name)
+				w.keptFor(pastHold, name)
+			})
+		})
+	}
+}
+
+func TestReplacedAloneDeletesAfterTheHold(t *testing.T) {
+	bothWays(t, func(w *world) {
+		name := w.zone("a", 3)[0]
+		w.backend = w.cloud.With(comparesNames)
+		w.start()
+		w.rename(name)
+		w.silence(name)
+		w.held(name)
+	})
+}
+
+func TestAnotherAccountWithTheSameIDsDeletesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		methods    fake.Methods
+		ours, them string // what the system UUIDs start with
+	}{
+		"Replaced rejects all":    {methods: comparesNames},
+		"all system UUIDs differ": {ours: oldUUID[:31], them: newUUID[:31]},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothWays(t, func(w *world) {
+				uuid := func(start, name string) string {
+					if start == "" {
+						return ""
+					}
+					return start + name
+				}
+				names := numbered("a", 5)
+				for _, name := range names {
+					w.member(fake.Server{Name: name, Zone: "a", SystemUUID: uuid(c.ours, name)})
+				}
+				w.backend = w.cloud.With(c.methods)
+				w.start()
+
+				for _, name := range names {
+					w.create(fake.Server{ID: oldID(name), Name: "their-" + name, SystemUUID: uuid(c.them, name)})
+				}
+				w.silence(names[0])
+				w.keptFor(time.Hour, names...)
+			})
+		})
+	}
+}
+
+func TestAKubeletWithTheServersSystemUUIDOverrulesReplaced(t *testing.T) {
+	bothWays(t, func(w *world) {
+		w.zone("a", 3)
+		w.member(fake.Server{Name: "worker", Zone: "a", SystemUUID: oldUUID})
+		w.backend = w.cloud.With(fake.Methods{Replaced: func(node *v1.Node, s fake.Server) bool {
+			return s.Created.After(node.CreationTimestamp.Time)
+		}})
+		w.start()
+
+		w.destroy("worker")
+		rebuilt := w.create(fake.Server{
+			ID: oldID("worker"), Name: "worker", Zone: "a", SystemUUID: newUUID, Created: time.Now(),
+		})
+		w.after(40 * time.Second)
+		w.boot("worker", fake.SystemUUID(newUUID))
+		w.within(sweepPeriod, addressed("worker", rebuilt))
+	})
+}
