@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,7 +29,11 @@ import (
 // is its index.
 type rack struct{ names []string }
 
-var rackAddresses = append(internal("10.0.0.1"), v1.NodeAddress{Type: v1.NodeExternalIP, Address: "192.0.2.1"}, v1.NodeAddress{Type: v1.NodeHostName, Address: "n"})
+var rackAddresses = []v1.NodeAddress{
+	{Type: v1.NodeInternalIP, Address: "10.0.0.1"},
+	{Type: v1.NodeExternalIP, Address: "192.0.2.1"},
+	{Type: v1.NodeHostName, Address: "n"},
+}
 
 func (rack) LookupByID(context.Context, providerid.ID) (int, error) { return 0, errors.ErrUnsupported }
 func (rack) LookupByName(context.Context, mapper.Query) ([]int, error) {
@@ -47,6 +53,12 @@ func (r rack) List(context.Context, mapper.ListOptions) (all []int, _ string, _ 
 
 func (rack) Metadata(context.Context, *v1.Node, int) (instances.Metadata, error) {
 	return instances.Metadata{Type: "m5.large", Region: "north", Zone: "north-a", Addresses: rackAddresses}, nil
+}
+
+func rackNode(name string) *v1.Node {
+	node := oldNode(name, fake.Label(v1.LabelTopologyZone, "north-a"))
+	node.Status.Addresses = rackAddresses
+	return node
 }
 
 // feed returns informers that hold these Nodes, and the watch to send changes on. Unlike
@@ -74,7 +86,7 @@ func warmRack(tb testing.TB, size int) (_ *instances.Instances[int], nodes []*v1
 	var r rack
 	for i := range size {
 		r.names = append(r.names, fmt.Sprintf("server-%012d", i))
-		nodes = append(nodes, oldNode(r.names[i], fake.Label(v1.LabelTopologyZone, "north-a"), func(n *v1.Node) { n.Status.Addresses = rackAddresses }))
+		nodes = append(nodes, rackNode(r.names[i]))
 	}
 	factory, _ := feed(nodes)
 	factory.Core().V1().Nodes().Informer()
@@ -119,6 +131,127 @@ func BenchmarkCached(b *testing.B) {
 	}
 }
 
+// A shrinkingRack has look-ups too, and only its first servers are left.
+type shrinkingRack struct {
+	rack
+	index map[string]int // by name, which is also the ID
+	left  atomic.Int64
+}
+
+func (r *shrinkingRack) LookupByID(_ context.Context, id providerid.ID) (int, error) {
+	if i, ok := r.index[id.Value()]; ok && i < int(r.left.Load()) {
+		return i, nil
+	}
+	return 0, mapper.ErrNotFound
+}
+
+func (r *shrinkingRack) LookupByName(_ context.Context, q mapper.Query) ([]int, error) {
+	if i, ok := r.index[q.Name]; ok && i < int(r.left.Load()) {
+		return []int{i}, nil
+	}
+	return nil, nil
+}
+
+func (r *shrinkingRack) List(ctx context.Context, o mapper.ListOptions) ([]int, string, error) {
+	return rack{r.names[:r.left.Load()]}.List(ctx, o)
+}
+
+// BenchmarkAThirdVanishes reports the CPU time from when a third of the servers vanish until all their
+// Nodes are called gone. The time for each Node should not grow with the cluster.
+func BenchmarkAThirdVanishes(b *testing.B) {
+	for _, c := range []struct {
+		size int
+		zone string // of the dead; all others are in north-a
+	}{{5000, "north-a"}, {50000, "north-a"}, {5000, "whole"}, {50000, "whole"}} {
+		b.Run(fmt.Sprintf("zone=%s/nodes=%d", c.zone, c.size), func(b *testing.B) {
+			var cpu time.Duration
+			for b.Loop() {
+				// The virtual clock is only for tests, so it gets an empty one. Failures go to b.
+				synctest.Test(&testing.T{}, func(*testing.T) {
+					spent, err := loseAThird(c.size, c.zone)
+					if err != nil {
+						b.Error(err)
+					}
+					cpu += spent
+				})
+			}
+			b.ReportMetric(0, "ns/op") // The wall time includes the set-up.
+			b.ReportMetric(cpu.Seconds()*1e3/float64(b.N), "cpu-ms/op")
+			b.ReportMetric(cpu.Seconds()*1e6/float64(b.N*c.size), "cpu-µs/node")
+		})
+	}
+}
+
+// loseAThird polls as the lifecycle loop does. A fake API server would cost more than the adapter.
+func loseAThird(size int, zone string) (cpu time.Duration, err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+
+	r := &shrinkingRack{index: map[string]int{}}
+	var nodes []*v1.Node
+	for i := range size {
+		name := fmt.Sprintf("server-%012d", i)
+		r.names, r.index[name] = append(r.names, name), i
+		nodes = append(nodes, rackNode(name))
+		ready(nodes[i])
+	}
+	r.left.Store(int64(size))
+	left := size - size/3
+	for _, node := range nodes[left:] {
+		node.Labels[v1.LabelTopologyZone] = zone
+	}
+
+	// A whole zone waits for the hold, and a short one keeps the run short.
+	a, err := instances.New(r, fake.IDs, instances.Options{Deletion: instances.Deletion{BlindHold: 2 * time.Minute}})
+	if err != nil {
+		return 0, err
+	}
+	factory, changes := feed(nodes)
+	a.SetInformers(factory)
+	factory.Start(ctx.Done())
+	time.Sleep(time.Second)
+	for _, node := range nodes {
+		if _, err := a.InstanceMetadata(ctx, node); err != nil {
+			return 0, err
+		}
+	}
+	time.Sleep(time.Minute)
+
+	runtime.GC()
+	before := cpuTime()
+	r.left.Store(int64(left))
+	var dead []*v1.Node
+	for _, node := range nodes[left:] {
+		node = node.DeepCopy()
+		silent(node)
+		changes.Modify(node)
+		dead = append(dead, node)
+	}
+	for start := time.Now(); len(dead) > 0; {
+		if time.Since(start) > 10*time.Minute {
+			return 0, fmt.Errorf("%d Nodes are left after 10 minutes", len(dead))
+		}
+		time.Sleep(5 * time.Second)
+		dead = slices.DeleteFunc(dead, func(node *v1.Node) bool {
+			exists, err := a.InstanceExists(ctx, node)
+			gone := err == nil && !exists
+			if gone {
+				changes.Delete(node)
+			}
+			return gone
+		})
+	}
+	synctest.Wait()
+	return cpuTime() - before, nil
+}
+
+// cpuTime returns the CPU time that the process has used, which the virtual clock does not affect.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for a bad argument.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func TestOverheadIsUnder1KiBAServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		if _, _, bytes := warmRack(t, 5000); bytes < 100 || bytes >= 1024 {
@@ -134,7 +267,7 @@ func TestMemoryFollowsLiveNodes(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				cloud := fake.New(fake.Server{Name: "resident"})
 				cloud.SetPageSize(1000)
-				a := newAdapter(t, cloud, instances.Options{MaxStaleness: 30 * time.Second})
+				a := newAdapter(t, cloud, instances.Options{})
 				resident := oldNode("resident", ready)
 				factory, changes := feed([]*v1.Node{resident})
 				factory.Core().V1().Nodes().Informer()
@@ -164,13 +297,14 @@ func TestMemoryFollowsLiveNodes(t *testing.T) {
 							}
 						}
 					}
-					each(nodes, func(n *v1.Node) { changes.Add(n); a.Mapper().Notice(n) })
+					each(nodes, func(n *v1.Node) { changes.Add(n) })
 					each(nodes, decides(instances.ReasonServerFound))
 					each(nodes[:wave/2], func(n *v1.Node) { cloud.Terminate(n.Name) })
 					each(nodes[wave/2:], func(n *v1.Node) { cloud.Remove(n.Name) })
 					time.Sleep(time.Minute)
 					a.Decide(t.Context(), resident)
-					each(nodes, decides(instances.ReasonServerTerminated, instances.ReasonConfirmingAbsence))
+					each(nodes, decides(
+						instances.ReasonServerTerminated, instances.ReasonConfirmingAbsence, instances.ReasonNoWitness))
 					each(nodes, func(n *v1.Node) { cloud.Remove(n.Name); changes.Delete(n) })
 				}
 				level := func() (bytes, goroutines int) {

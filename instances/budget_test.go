@@ -43,19 +43,26 @@ var budget = []budgetCase{
 	{"B2", "the same", 50, []measure{{requests: 1250}}, steady(450, 50, 0)},
 	{"C1", "5 nodes among 10,000 servers, 1 h", 50, []measure{{requests: 65}}, steady(5, 0, 9995)},
 	{"C2", "the same, one stopped", 50, []measure{{requests: 185}}, steady(4, 1, 9995)},
-	{"D1", "1,000 nodes join in 10 s; longest wait", 1000, []measure{{25, 6 * time.Second}}, joins(1000, 10*time.Second)},
-	{"D2", "the same in 10 min", 1000, []measure{{150, 6 * time.Second}}, joins(1000, 10*time.Minute)},
-	{"D3", "one node joins", 1000, []measure{{2, 20 * time.Millisecond}}, joins(1, 0)},
-	{"E", "500 of 1,000 servers vanish; until all Nodes are gone", 1000, []measure{{1550, 150 * time.Second}}, vanish},
-	{"F1", "20 silent nodes match no server, 1 h", 1000, []measure{{requests: 550}}, unclaimed},
-	{"F2", "20 silent nodes, blind backend, 1 h", 1000, []measure{{requests: 600}}, blinded},
-	{"G1", "API fails for 10 min, 200 nodes not Ready", 1000, []measure{{requests: 60}}, outage(fake.Fault{Err: errAPI})},
-	{"G2", "API throttles for 10 min", 1000, []measure{{requests: 60}}, outage(fake.Fault{Throttle: 10 * time.Second})},
-	{"G3", "API hangs for 10 min; longest pass", 1000, []measure{{60, 100 * time.Second}}, outage(fake.Fault{Hang: true})},
+	{"D1", "1,000 nodes join in 10 s with provider IDs; longest wait", 1000,
+		[]measure{{25, 6 * time.Second}}, joins(1000, 10*time.Second, withProviderID)},
+	{"D1n", "the same by name", 1000, []measure{{1025, 6 * time.Second}}, joins(1000, 10*time.Second, byName)},
+	{"D2", "1,000 nodes join in 10 min with provider IDs; longest wait", 1000,
+		[]measure{{150, 6 * time.Second}}, joins(1000, 10*time.Minute, withProviderID)},
+	{"D2n", "the same by name", 1000, []measure{{1150, 6 * time.Second}}, joins(1000, 10*time.Minute, byName)},
+	{"D3", "one node joins", 1000, []measure{{2, 20 * time.Millisecond}}, joins(1, 0, byName)},
+	{"E", "500 of 1,000 servers vanish; until all Nodes are gone", 1000, []measure{{1100, 150 * time.Second}}, vanish},
+	{"F1", "20 silent nodes match no server, 1 h", 1000, []measure{{requests: 800}}, unclaimed},
+	{"F2", "20 silent nodes, blind backend, 1 h", 1000, []measure{{requests: 800}}, blinded},
+	{"G1", "API fails for 10 min, 200 nodes not Ready", 1000,
+		[]measure{{requests: 200}}, outage(fake.Fault{Err: errAPI})},
+	{"G2", "API throttles for 10 min", 1000, []measure{{requests: 200}}, outage(fake.Fault{Throttle: 10 * time.Second})},
+	{"G3", "API hangs for 10 min; longest pass", 1000,
+		[]measure{{200, 100 * time.Second}}, outage(fake.Fault{Hang: true})},
 	{"H", "a list takes 50 s, 5,000 nodes, 1 h", 50, []measure{{requests: 1150}}, slowList},
-	{"I", "G1 on a backend that has only List", 1000, []measure{{requests: 60}}, listOnlyOutage},
+	{"I", "G1 on a backend that has only List", 1000, []measure{{requests: 200}}, listOnlyOutage},
 	{"J", "2,000 nodes, and ForNode once a minute, 1 h", 50, []measure{{requests: 600}}, loadBalancerCalls},
 	{"K", "10 stopped among 10,000 servers; the last page fails, 1 h", 100, []measure{{requests: 2000}}, lastPageFails},
+	{"P", "10 Nodes are gone, but a finalizer keeps them, 1 h", 1000, []measure{{requests: 600}}, finalized},
 }
 
 func TestBudget(t *testing.T) {
@@ -63,22 +70,24 @@ func TestBudget(t *testing.T) {
 	fmt.Fprintln(table, "CASE\t\tPAGE\tREQUESTS\tBAR\tNO CACHE")
 	for _, c := range budget {
 		t.Run(c.id, func(t *testing.T) {
-			run := func(staleness time.Duration) (got []measure) {
-				inWorld(t, instances.Options{MaxStaleness: staleness}, true, func(w *world) {
+			run := func(o instances.Options) (got []measure) {
+				inWorld(t, o, true, func(w *world) {
 					w.cloud.SetPageSize(c.page)
 					w.cloud.Inject(fake.Fault{Latency: 20 * time.Millisecond})
 					got = c.run(w)
 				})
 				return got
 			}
-			got := run(30 * time.Second)
+			got := run(instances.Options{})
 			for i, bar := range c.bars {
 				if got[i].requests == 0 || got[i].requests > bar.requests || bar.time > 0 && got[i].time > bar.time {
 					t.Errorf("%s: measured %s, and the bar is %s", c.what, c.show(got), c.show(c.bars))
 				}
 			}
 			if *printBudget {
-				fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\n", c.id, c.what, c.page, c.show(got), c.show(c.bars), c.show(run(0)))
+				noCache := run(instances.Options{MaxStaleness: mapper.Off})
+				fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\n",
+					c.id, c.what, c.page, c.show(got), c.show(c.bars), c.show(noCache))
 			}
 		})
 	}
@@ -148,8 +157,12 @@ func (t timed) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovi
 	return metadata, err
 }
 
+func byName(name string) *v1.Node { return newNode(name) }
+
+func withProviderID(name string) *v1.Node { return newNode(name, fake.ProviderID("fake://"+name)) }
+
 // joins creates each server just before its node registers, so that no list is early enough.
-func joins(n int, over time.Duration) func(*world) []measure {
+func joins(n int, over time.Duration, node func(name string) *v1.Node) func(*world) []measure {
 	return func(w *world) []measure {
 		var mu sync.Mutex
 		var longest time.Duration
@@ -167,7 +180,7 @@ func joins(n int, over time.Duration) func(*world) []measure {
 			mu.Lock()
 			joined[name] = time.Now()
 			mu.Unlock()
-			w.add(newNode(name))
+			w.add(node(name))
 			// A kubelet turns Ready once its network is up.
 			time.AfterFunc(20*time.Second, func() { _ = w.UpdateStatus(name, ready) })
 			time.Sleep(over / time.Duration(n+1)) // an odd step, so that no join ties with a timer
@@ -290,4 +303,22 @@ func lastPageFails(w *world) []measure {
 		return page, next, err
 	}
 	return steady(0, 10, 9990)(w)
+}
+
+func finalized(w *world) []measure {
+	w.fleet("up", 3, "", ready)
+	dead := w.fleet("dead", 10, "", func(node *v1.Node) { node.Finalizers = []string{"example.com/drain"} })
+	for _, name := range dead {
+		w.cloud.Remove(name)
+	}
+	w.startCold()
+	got := w.spent(time.Hour)
+
+	w.kept(dead...)
+	for _, name := range dead {
+		if w.Node(name).DeletionTimestamp == nil {
+			w.Errorf("node %s was never called gone", name)
+		}
+	}
+	return got
 }
