@@ -16,7 +16,8 @@ func TestThrottlingWithoutRetryAfter(t *testing.T) {
 	rationed.SetQuota(fake.Quota{Burst: 1})
 	answered(t, rationed, 1)
 
-	for cause, cloud := range map[string]*fake.Backend{"too many requests": faulty, "request quota exceeded": rationed} {
+	clouds := map[string]*fake.Backend{"too many requests": faulty, "request quota exceeded": rationed}
+	for cause, cloud := range clouds {
 		_, err := cloud.LookupByID(t.Context(), fake.IDs.ID("1"))
 		want := mapper.Throttled(errors.New(cause), 0)
 		if !errors.Is(err, mapper.ErrThrottled) || err.Error() != want.Error() {

@@ -68,7 +68,9 @@ func feed(nodes []*v1.Node) (informers.SharedInformerFactory, *watch.FakeWatcher
 	for _, node := range nodes {
 		list.Items = append(list.Items, *node)
 	}
-	client.AddReactor("list", "nodes", func(clienttesting.Action) (bool, kruntime.Object, error) { return true, list, nil })
+	client.AddReactor("list", "nodes", func(clienttesting.Action) (bool, kruntime.Object, error) {
+		return true, list, nil
+	})
 	client.AddWatchReactor("nodes", clienttesting.DefaultWatchReactor(changes, nil))
 	return informers.NewSharedInformerFactory(client, time.Hour), changes
 }
@@ -323,7 +325,8 @@ func TestMemoryFollowsLiveNodes(t *testing.T) {
 				}
 				busy := heap()
 				bytesAfter, goroutinesAfter := level()
-				t.Logf("heap %d KiB, then %d, then %d; goroutines %d, then %d", bytes>>10, busy>>10, bytesAfter>>10, goroutines, goroutinesAfter)
+				t.Logf("heap %d KiB, then %d, then %d; goroutines %d, then %d",
+					bytes>>10, busy>>10, bytesAfter>>10, goroutines, goroutinesAfter)
 				// The slack is for the informer's own buffers, and is 10 bytes for each node.
 				if bytesAfter > bytes+10*wave*waves || goroutinesAfter > goroutines {
 					t.Error("they did not return to their level")

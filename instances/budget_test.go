@@ -61,7 +61,8 @@ var budget = []budgetCase{
 	{"H", "a list takes 50 s, 5,000 nodes, 1 h", 50, []measure{{requests: 1150}}, slowList},
 	{"I", "G1 on a backend that has only List", 1000, []measure{{requests: 200}}, listOnlyOutage},
 	{"J", "2,000 nodes, and ForNode once a minute, 1 h", 50, []measure{{requests: 600}}, loadBalancerCalls},
-	{"K", "10 stopped among 10,000 servers; the last page fails, 1 h", 100, []measure{{requests: 2000}}, lastPageFails},
+	{"K", "10 stopped among 10,000 servers; the last page fails, 1 h", 100,
+		[]measure{{requests: 2000}}, lastPageFails},
 	{"P", "10 Nodes are gone, but a finalizer keeps them, 1 h", 1000, []measure{{requests: 600}}, finalized},
 }
 
