@@ -26,7 +26,8 @@ func startKubelet(t *testing.T, c *fakecluster.Cluster, options ...fake.NodeOpti
 func wantReady(t *testing.T, c *fakecluster.Cluster, status v1.ConditionStatus, heartbeatAge time.Duration) {
 	t.Helper()
 	ready := c.Node("n").Status.Conditions[0]
-	if age := time.Since(ready.LastHeartbeatTime.Time).Truncate(time.Second); ready.Status != status || age != heartbeatAge {
+	age := time.Since(ready.LastHeartbeatTime.Time).Truncate(time.Second)
+	if ready.Status != status || age != heartbeatAge {
 		t.Errorf("Ready is %s with a heartbeat %v old, want %s and %v", ready.Status, age, status, heartbeatAge)
 	}
 }

@@ -1,242 +1,151 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
-	"github.com/instancekit/instancekit/providerid"
 )
 
-// An adapter is a way to build the InstancesV2 for a world's clouds, at each start of the CCM.
-type adapter struct {
-	name  string
-	build func(*world) (cloudprovider.InstancesV2, error)
-}
+// noReuse is the value of MaxStaleness that turns reuse off.
+const noReuse = 0
 
-var (
-	ours  = adapter{name: "ours", build: buildOurs}
-	plain = adapter{name: "plain", build: buildPlain}
-)
+// A builder makes the InstancesV2 at each start of the CCM. It gets a backend for each part.
+type builder func([]backend) (cloudprovider.InstancesV2, error)
 
-// buildOurs uses the default options, but for the cache and the matcher.
-func buildOurs(w *world) (cloudprovider.InstancesV2, error) {
-	var options instances.Options
-	if w.cache {
-		options.MaxStaleness = 30 * time.Second
-	}
-	options.Hooks.OnDecision = func(_ *v1.Node, d instances.Decision, changed bool) {
-		if changed && w.tracing {
-			w.trace("decision", fmt.Sprintf("%s %s: %s", d.Verdict, d.Reason, d.Message))
-		}
-	}
-
+func buildOurs(backends []backend) (cloudprovider.InstancesV2, error) {
 	var parts []instances.Part
-	for _, p := range w.parts {
-		options.Matchers = []mapper.Matcher{p.matcher}
-		a, err := instances.New(w.clouds[p].backend(), p.ids, options)
-		if err != nil || len(w.parts) == 1 {
-			return a, err
+	for _, b := range backends {
+		options := instances.Options{Matchers: b.matchers, MaxStaleness: noReuse}
+		if b.reuse {
+			options.MaxStaleness = 30 * second
 		}
-		parts = append(parts, a.Part(p.name))
+		adapter, err := instances.New(b.withOptionalMethods(), b.part.ids, options)
+		if err != nil || len(backends) == 1 {
+			return adapter, err
+		}
+		parts = append(parts, adapter.Part(b.part.name))
 	}
 	return instances.Combine(parts...)
 }
 
-func buildPlain(w *world) (cloudprovider.InstancesV2, error) {
-	var router plainRouter
-	for _, p := range w.parts {
-		router = append(router, plainAdapter{w.clouds[p]})
-	}
-	return router, nil
-}
+func buildPlain(backends []backend) (cloudprovider.InstancesV2, error) { return plain(backends), nil }
 
-// A plainRouter goes by the provider ID's scheme, or else takes the first part that has a match.
-type plainRouter []plainAdapter
+// plain is what most CCMs have: it reads the cloud for each call, and believes one not-found.
+type plain []backend
 
-func (r plainRouter) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	exists, err := route(ctx, r, node, plainAdapter.InstanceExists)
-	if errors.Is(err, cloudprovider.InstanceNotFound) {
+const plainTimeout = 30 * second
+
+func (p plain) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
+	found, err := p.find(ctx, node)
+	if errors.Is(err, mapper.ErrNotFound) {
 		return false, nil
 	}
-	return exists, err
+	return err == nil && found.state != mapper.StateTerminated, err
 }
 
-func (r plainRouter) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	return route(ctx, r, node, plainAdapter.InstanceShutdown)
+func (p plain) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
+	found, err := p.find(ctx, node)
+	return found.state == mapper.StateStopped, err
 }
 
-func (r plainRouter) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	return route(ctx, r, node, plainAdapter.InstanceMetadata)
-}
-
-func route[T any](
-	ctx context.Context, r plainRouter, node *v1.Node, ask func(plainAdapter, context.Context, *v1.Node) (T, error),
-) (answer T, err error) {
-	for _, p := range r {
-		if node.Spec.ProviderID != "" && !strings.HasPrefix(node.Spec.ProviderID, p.part.name) {
-			continue
-		}
-		answer, err = ask(p, ctx, node)
-		if !errors.Is(err, cloudprovider.InstanceNotFound) {
-			break
-		}
-	}
-	return answer, err
-}
-
-const plainDeadline = 30 * time.Second
-
-// plainAdapter is what most CCMs have: it reads the cloud for each call, and believes one not-found.
-// It does compare what it finds with the node, and skips records that are unreadable or ending.
-type plainAdapter struct{ *cloud }
-
-func (p plainAdapter) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, plainDeadline)
-	defer cancel()
-
-	server, err := p.find(ctx, node)
-	return server.State != mapper.StateTerminated, err
-}
-
-func (p plainAdapter) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, plainDeadline)
-	defer cancel()
-
-	server, err := p.find(ctx, node)
-	if err != nil {
-		return false, err
-	}
-
-	state := server.State
-	if p.part.hasPowerState {
-		state, err = p.PowerState(ctx, server)
-	}
-	return state == mapper.StateStopped, err
-}
-
-func (p plainAdapter) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	ctx, cancel := context.WithTimeout(ctx, plainDeadline)
-	defer cancel()
-
-	server, err := p.find(ctx, node)
+func (p plain) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	found, err := p.find(ctx, node)
 	if err != nil {
 		return nil, err
 	}
-
-	metadata, err := p.Metadata(ctx, node, server)
-	if err != nil {
-		return nil, err
-	}
+	metadata, err := p[0].Metadata(ctx, node, found)
 	return &cloudprovider.InstanceMetadata{
-		ProviderID:    p.Identify(server).ID.String(),
+		ProviderID:    found.providerID,
 		InstanceType:  metadata.Type,
 		Region:        metadata.Region,
 		Zone:          metadata.Zone,
 		NodeAddresses: metadata.Addresses,
-	}, nil
+	}, err
 }
 
-func (p plainAdapter) find(ctx context.Context, node *v1.Node) (fake.Server, error) {
-	if node.Spec.ProviderID == "" {
-		return p.match(ctx, node)
+// find reads the part that a provider ID names. Without one it needs an answer from every part,
+// unless a match has the Node's system UUID.
+func (p plain) find(ctx context.Context, node *v1.Node) (server, error) {
+	var matches []server
+	var failure error
+	for _, b := range p {
+		if node.Spec.ProviderID != "" && !strings.HasPrefix(node.Spec.ProviderID, b.part.name) {
+			continue
+		}
+		found, err := b.find(ctx, node)
+		if len(found) > 0 && b.givesUUID && found[0].uuid == node.Status.NodeInfo.SystemUUID {
+			return found[0], nil
+		}
+		matches, failure = append(matches, found...), cmp.Or(failure, err)
 	}
-
-	id, err := p.part.ids.Parse(node.Spec.ProviderID)
-	if err != nil {
-		return fake.Server{}, err
+	if failure != nil || len(matches) == 0 {
+		return server{}, cmp.Or(failure, mapper.ErrNotFound)
 	}
-
-	server, err := p.read(ctx, id)
-	if err == nil && p.Replaced(node, server) {
-		return fake.Server{}, cloudprovider.InstanceNotFound
-	}
-	return server, err
+	return matches[0], nil
 }
 
-func (p plainAdapter) read(ctx context.Context, id providerid.ID) (fake.Server, error) {
-	if p.part.hasByID {
-		return p.LookupByID(ctx, id)
+func (b backend) find(ctx context.Context, node *v1.Node) ([]server, error) {
+	ctx, cancel := context.WithTimeout(ctx, plainTimeout)
+	defer cancel()
+
+	if node.Spec.ProviderID != "" {
+		_, id, _ := strings.Cut(node.Spec.ProviderID, "://")
+		servers, err := b.read(ctx, b.part.idOp(), id)
+		return slices.DeleteFunc(servers, func(s server) bool {
+			return s.garbled || s.id != id || checker{b}.Replaced(node, s)
+		}), err
 	}
 
-	servers, err := p.listAll(ctx)
-	if err != nil {
-		return fake.Server{}, err
-	}
-
-	key := p.part.key(id)
-	return p.first(servers, func(s fake.Server) bool { return s.ID == key })
-}
-
-func (p plainAdapter) match(ctx context.Context, node *v1.Node) (fake.Server, error) {
-	servers, err := p.candidates(ctx, node)
-	if err != nil {
-		return fake.Server{}, err
-	}
-
-	return p.first(servers, func(s fake.Server) bool { return !s.State.Ending() && p.matches(node, s) })
-}
-
-func (p plainAdapter) candidates(ctx context.Context, node *v1.Node) ([]fake.Server, error) {
-	switch {
-	case p.part.matchesByID():
-		server, err := p.read(ctx, p.offeredID(node))
-		return []fake.Server{server}, err
-	case slices.Contains(p.part.readOps(false), mapper.OpList):
-		return p.listAll(ctx)
-	default:
-		return p.LookupByName(ctx, mapper.Query{Name: shortName(node.Name)})
-	}
-}
-
-func (p plainAdapter) offeredID(node *v1.Node) providerid.ID {
-	switch p.part.matcher {
-	case byLabel:
-		return p.part.providerID(node.Labels[idKey])
-	case byAnnotation:
-		id, _ := p.part.ids.Parse(node.Annotations[idKey]) // the kubelet wrote a valid one
-		return id
-	default:
-		return p.part.providerID(shortName(node.Name))
-	}
-}
-
-func (p plainAdapter) matches(node *v1.Node, server fake.Server) bool {
-	switch p.part.matcher {
-	case mapper.ByName, mapper.ByShortName:
-		return shortName(server.Name) == shortName(node.Name)
-	case mapper.BySystemUUID:
-		return server.SystemUUID == node.Status.NodeInfo.SystemUUID
-	case mapper.ByIP:
-		return len(server.Addresses) > 0 && slices.Contains(node.Status.Addresses, server.Addresses[0])
-	default:
-		return true // it was read by its ID
-	}
-}
-
-// first returns the first readable server that is wanted.
-func (p plainAdapter) first(servers []fake.Server, wanted func(fake.Server) bool) (fake.Server, error) {
-	for _, server := range servers {
-		if wanted(server) && p.Identify(server).ID.Err() == nil {
-			return server, nil
+	for _, matcher := range b.matchers {
+		key := node.Name
+		if matcher == byLabel {
+			key = node.Labels[idLabel]
+		}
+		servers, err := b.read(ctx, b.part.searchOp(matcher), key)
+		servers = slices.DeleteFunc(servers, func(s server) bool {
+			return s.garbled || s.state == mapper.StateTerminated || !b.matches(matcher, node, s)
+		})
+		if err != nil || len(servers) > 0 {
+			return servers, err
 		}
 	}
-	return fake.Server{}, cloudprovider.InstanceNotFound
+	return nil, nil
 }
 
-func (p plainAdapter) listAll(ctx context.Context) ([]fake.Server, error) {
-	return mapper.AllPages(func(token string) ([]fake.Server, string, error) {
-		return p.List(ctx, mapper.ListOptions{Token: token})
-	})
+func (b backend) read(ctx context.Context, op mapper.Op, key string) ([]server, error) {
+	switch op {
+	case mapper.OpLookupByID:
+		found, err := b.LookupByID(ctx, b.part.ids.ID(key))
+		if errors.Is(err, mapper.ErrNotFound) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		return []server{found}, nil
+	case mapper.OpLookupByName:
+		return b.LookupByName(ctx, mapper.Query{Name: key})
+	default:
+		return mapper.AllPages(func(token string) ([]server, string, error) {
+			return lister{b}.List(ctx, mapper.ListOptions{Token: token})
+		})
+	}
 }
 
-func shortName(name string) string { return strings.TrimSuffix(name, dnsSuffix) }
+func (b backend) matches(matcher mapper.Matcher, node *v1.Node, s server) bool {
+	switch matcher {
+	case byLabel:
+		return s.id == node.Labels[idLabel]
+	case mapper.BySystemUUID, mapper.ByIP: // No two machines share either.
+		return s.uuid == node.Status.NodeInfo.SystemUUID
+	default:
+		return s.name == b.serverName(node.Name)
+	}
+}

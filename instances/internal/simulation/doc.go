@@ -1,12 +1,9 @@
-// Package simulation has only tests. They run random schedules of changes and faults under
-// Kubernetes' own controllers, with a model of kubelets and of kube-controller-manager. Each
-// schedule runs once with a plain adapter and once with ours. docs/simulation.md has the results.
+// Package simulation has only tests. They play random schedules under Kubernetes' own controllers,
+// once with our adapter and once with a plain one. docs/simulation.md has the method and the results.
 //
-// A seed is drawn into a schedule (draw*_test.go), and a world plays it. The world knows the
-// truth, so it sees wrong deletions and bindings. It also times each duty of the CCM
-// (duty_test.go) while no excuse applies (excuse_test.go), and the times of the two runs are
-// compared (isolation_test.go).
-//
-// The schedules stay outside the risks that docs/deletion.md admits. Each limit that serves
-// this has a comment that starts with "Exclusion".
+// A seed is drawn (draw_test.go) into a schedule (schedule_test.go), which says what is true of each
+// server at any time, and what the API shows of it. A world (world_test.go) plays the schedule, and
+// records each request and each change of a Node. Afterwards two referees read that record:
+// safety_test.go looks for what must never happen, and timeliness_test.go for what came too late.
+// Neither asks the adapter for its reasons.
 package simulation

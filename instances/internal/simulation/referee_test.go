@@ -1,163 +1,95 @@
 package simulation
 
+// These tests show that the referees can fail an adapter, in every class.
+
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"sort"
-	"sync"
+	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/informers"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/instances/nodesync"
 )
 
-// A method is a kind of call from a controller to the adapter.
-type method int
+// sluggish is a plain adapter that takes longer over each call than any limit allows.
+type sluggish struct{ plain }
 
-const (
-	existsCall   method = iota // by the lifecycle loop
-	shutdownCall               // by the lifecycle loop
-	joinCall                   // InstanceMetadata, to initialize a Node
-	sweepCall                  // InstanceMetadata, to refresh addresses
-)
-
-type call struct {
-	method     method
-	node       string
-	start, end time.Duration
-	failed     bool
-}
-
-// A referee watches the controllers' calls to the adapter. It is all that their goroutines share
-// with the world.
-//
-// It notes an answer that would delete a live machine's Node, and turns it into an error. So both
-// runs of a schedule keep the same Nodes, and the plain adapter gains no speed by losing some.
-type referee struct {
-	clock
-	joinCost time.Duration
-	joined   sync.Map // by UID
-
-	mu    sync.Mutex
-	calls []call // in the order in which they ended
-	// live has the machine of each Node that must not be deleted, by the Node's name.
-	live map[string]*machine
-	// wrongDeletions describes the first for each machine, by its serial.
-	wrongDeletions map[int]string
-}
-
-var errOverruled = errors.New("the simulation keeps this Node")
-
-func (r *referee) protect(m *machine) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.live[m.name] = m
-}
-
-func (r *referee) release(m *machine) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.live[m.name] == m {
-		delete(r.live, m.name)
+func (s sluggish) dawdle() {
+	select {
+	case <-time.After(deleteLimit + missInterval):
+	case <-s.plain[0].process.Done():
 	}
 }
 
-// allowsDeletion goes by the name, as the controller's deletion does.
-func (r *referee) allowsDeletion(name string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (s sluggish) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
+	s.dawdle()
+	return s.plain.InstanceExists(ctx, node)
+}
 
-	m := r.live[name]
-	if m != nil && r.wrongDeletions[m.serial] == "" {
-		r.wrongDeletions[m.serial] = fmt.Sprintf("wrong deletion at %s: the Node of %s", r.now(), m)
-		r.trace("WRONG", r.wrongDeletions[m.serial])
+func (s sluggish) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	s.dawdle()
+	return s.plain.InstanceMetadata(ctx, node)
+}
+
+// alarmist is our adapter, but says that every server is stopped.
+type alarmist struct {
+	cloudprovider.InstancesV2
+	nodesync.Adapter
+}
+
+func (alarmist) InstanceShutdown(context.Context, *v1.Node) (bool, error) { return true, nil }
+func (alarmist) IsStopped(context.Context, *v1.Node) (bool, error)        { return true, nil }
+
+// wantClasses plays seeds until each of the classes has come up.
+func wantClasses(t *testing.T, judge func(seed uint64) []failure, want ...class) {
+	t.Helper()
+	for seed := uint64(1); seed <= 300 && len(want) > 0; seed++ {
+		for _, f := range judge(seed) {
+			want = slices.DeleteFunc(want, func(c class) bool { return c == f.class })
+		}
 	}
-	return m == nil
-}
-
-func (r *referee) note(kind method, node *v1.Node, start time.Duration, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.calls = append(r.calls, call{method: kind, node: node.Name, start: start, end: r.now(), failed: err != nil})
-}
-
-// callsAfter returns all calls but the first n.
-func (r *referee) callsAfter(n int) []call {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.calls[n:]
-}
-
-// callsSince counts the calls that have ended since that time.
-func (r *referee) callsSince(at time.Duration) int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return len(r.calls) - sort.Search(len(r.calls), func(i int) bool { return r.calls[i].end >= at })
-}
-
-func (r *referee) addTo(o *outcome) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	o.calls = r.calls
-	o.wrongDeletions = slices.Sorted(maps.Values(r.wrongDeletions))
-}
-
-// refereed is the adapter as the controllers get it.
-type refereed struct {
-	*referee
-	adapter cloudprovider.InstancesV2
-}
-
-func (r refereed) SetInformers(factory informers.SharedInformerFactory) {
-	if user, ok := r.adapter.(cloudprovider.InformerUser); ok {
-		user.SetInformers(factory)
+	if len(want) > 0 {
+		t.Errorf("no schedule failed with %q", want)
 	}
 }
 
-func (r refereed) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
-	start := r.now()
-	exists, err := r.adapter.InstanceExists(ctx, node)
-	if err == nil && !exists && !r.allowsDeletion(node.Name) {
-		err = errOverruled
+func TestThePlainAdapterFailsOnLyingDays(t *testing.T) {
+	wantClasses(t, func(seed uint64) []failure {
+		w := play(t, drawLyingDay(seed), buildPlain, nodesync.Options{})
+		return append(w.checkSafety(), w.checkSettled()...)
+	}, wrongDeletion, wrongBinding, unsettled)
+}
+
+func TestASluggishAdapterIsLate(t *testing.T) {
+	build := func(backends []backend) (cloudprovider.InstancesV2, error) { return sluggish{backends}, nil }
+	wantClasses(t, func(seed uint64) []failure {
+		s := drawOrdinaryDay(seed)
+		return play(t, s, build, nodesync.Options{}).checkTimeliness(play(t, s, buildPlain, nodesync.Options{}))
+	}, lateInitialization, lateTaint, lateDeletion, takeover)
+}
+
+func TestAnAlarmistSetsWrongTaints(t *testing.T) {
+	build := func(backends []backend) (cloudprovider.InstancesV2, error) {
+		adapter, err := buildOurs(backends)
+		synced, _ := adapter.(nodesync.Adapter)
+		return alarmist{adapter, synced}, err
 	}
-
-	r.note(existsCall, node, start, err)
-	return exists, err
+	wantClasses(t, func(seed uint64) []failure {
+		s := drawOrdinaryDay(seed)
+		return play(t, s, build, nodesync.Options{OutOfServiceAfter: s.outOfServiceAfter}).checkSafety()
+	}, wrongOutOfService)
 }
 
-func (r refereed) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
-	start := r.now()
-	shutdown, err := r.adapter.InstanceShutdown(ctx, node)
-	r.note(shutdownCall, node, start, err)
-	return shutdown, err
-}
-
-func (r refereed) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
-	start := r.now()
-	kind := sweepCall
-	if mapper.Uninitialized(node) {
-		kind = joinCall
-		r.spendJoinCost(ctx, node)
-	}
-
-	metadata, err := r.adapter.InstanceMetadata(ctx, node)
-	r.note(kind, node, start, err)
-	return metadata, err
-}
-
-// spendJoinCost stands for the node controller's writes, which the fake API server makes at once.
-// A Node is written once, however often the controller has to try.
-func (r *referee) spendJoinCost(ctx context.Context, node *v1.Node) {
-	if _, spent := r.joined.LoadOrStore(node.UID, true); !spent && r.joinCost > 0 {
-		select {
-		case <-time.After(r.joinCost):
-		case <-ctx.Done():
+func TestThePlainAdapterKeepsUpWithItself(t *testing.T) {
+	first, n := seeds()
+	for seed := first; seed < first+min(n, 20); seed++ {
+		a := play(t, drawOrdinaryDay(seed), buildPlain, nodesync.Options{})
+		b := play(t, a.schedule, buildPlain, nodesync.Options{})
+		for _, f := range a.checkTimeliness(b) {
+			t.Errorf("seed %d: %s of %s: %s", seed, f.class, f.node.name, f.why)
 		}
 	}
 }

@@ -4,139 +4,106 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
+
+	"github.com/instancekit/instancekit/instances/nodesync"
 )
 
 var (
-	schedules = flag.Uint64("schedules", 100, "how many schedules to run")
-	firstSeed = flag.Uint64("seed", 1, "the first schedule's seed")
-	timeline  = flag.String("timeline", "", "run only the first seed, and print all that happens with: ours or plain")
-	brief     = flag.Bool("brief", false, "leave the schedule out of a failure")
+	schedules = flag.Int("schedules", 0, "how many schedules of each kind to play; 100, or 12 with -short or -race")
+	firstSeed = flag.Uint64("first", 1, "the first seed")
+	onlySeed  = flag.Uint64("seed", 0, "play only this seed")
+	timelines = flag.Int("timelines", 1, "how many failures of each class get a timeline")
+	everyNode = flag.Bool("all", false, "print both adapters' whole timelines, for all nodes; use it with -seed")
 )
 
-// harnessChecks is the most schedules that a test of the simulation itself runs.
-const harnessChecks = 20
-
-// shortRun is the most schedules under -short. It is for the race detector, which is ten times slower.
-const shortRun = 12
-
 func TestMain(m *testing.M) {
-	flag.Parse()
-	if testing.Short() {
-		*schedules = min(*schedules, shortRun)
-	}
-	switch *timeline {
-	case "":
-	case ours.name, plain.name:
-		*schedules = 1
-	default:
-		fmt.Fprintf(os.Stderr, "-timeline %s names no adapter; use ours or plain\n", *timeline)
-		os.Exit(2)
-	}
-
-	klog.SetLogger(logr.Discard())
-
-	// The runs make much garbage and keep little, so collecting less often saves time.
-	debug.SetGCPercent(400)
-
+	klog.SetLoggerWithOptions(logr.Discard(), klog.ContextualLogger(true))
+	debug.SetGCPercent(1000) // The heap is small, so collecting it would otherwise take much of the time.
 	os.Exit(m.Run())
 }
 
-func TestNoScheduleBreaksTheAdapter(t *testing.T) {
-	c := &comparison{adapter: ours, report: reportAll}
-	c.run(t, *schedules)
+func TestOrdinaryDays(t *testing.T) { simulate(t, drawOrdinaryDay, true) }
+func TestLyingDays(t *testing.T)    { simulate(t, drawLyingDay, false) }
 
-	// This also shows that the model can see a wrong deletion.
-	if n := c.baseline; n.schedules >= harnessChecks && n.wrongDeletion < n.schedules/4 {
-		t.Errorf("only %d schedules made the plain adapter delete a live Node: they are too gentle", n.wrongDeletion)
+func seeds() (first, n uint64) {
+	switch {
+	case *onlySeed != 0:
+		return *onlySeed, 1
+	case *schedules > 0:
+		return *firstSeed, uint64(*schedules)
+	case testing.Short() || hasRaceDetector():
+		return *firstSeed, 12
+	default:
+		return *firstSeed, 100
 	}
-	if n := c.tested; n.schedules >= 100 && n.outOfServiceTaints == 0 {
-		t.Error("no schedule set the out-of-service taint, so its rules went unchecked")
+}
+
+func hasRaceDetector() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// simulate plays schedules on all cores, each with both adapters.
+func simulate(t *testing.T, draw func(seed uint64) *schedule, isOrdinary bool) {
+	first, n := seeds()
+	var mu sync.Mutex
+	oursTally, plainTally := newTally(), newTally()
+
+	playSeed := func(worker *testing.T, seed uint64) {
+		replay := fmt.Sprintf("go test ./instances/internal/simulation -run %s -v -args -seed %d", t.Name(), seed)
+		defer func() {
+			if reason := recover(); reason != nil {
+				panic(fmt.Sprintf("%v\nTo replay it: %s", reason, replay))
+			}
+		}()
+
+		s := draw(seed)
+		plain := play(worker, s, buildPlain, nodesync.Options{})
+		ours := play(worker, s, buildOurs, nodesync.Options{OutOfServiceAfter: s.outOfServiceAfter})
+		failures := slices.Concat(ours.checkSafety(), ours.checkSettled())
+		if isOrdinary {
+			failures = append(failures, ours.checkTimeliness(plain)...)
+		}
+		plainFailures := slices.Concat(plain.checkSafety(), plain.checkSettled())
+
+		mu.Lock()
+		defer mu.Unlock()
+		if *everyNode {
+			t.Logf("seed %d\n%s\nours:\n%s\nplain:\n%s",
+				seed, s, ours.timeline("", ours.end), plain.timeline("", plain.end))
+		}
+		printed := map[class]bool{}
+		for _, f := range failures {
+			t.Fail()
+			if !printed[f.class] && len(oursTally.seeds[f.class]) < *timelines {
+				printed[f.class] = true
+				t.Logf("seed %d: %s of %s at %s: %s\nTo replay it: %s\n%s%s", seed, f.class, f.node.name, clock(f.at),
+					f.why, replay, s, ours.timeline(f.node.name, f.at+minute))
+			}
+		}
+		oursTally.add(ours, failures)
+		plainTally.add(plain, plainFailures)
 	}
-}
 
-func TestGentleSchedulesBreakNothing(t *testing.T) {
-	c := &comparison{adapter: ours, gentle: true, report: reportAll}
-	c.run(t, min(*schedules, harnessChecks))
-}
-
-func TestThePlainAdapterKeepsUpWithItself(t *testing.T) {
-	c := &comparison{adapter: plain, report: reportBreaches}
-	c.run(t, min(*schedules, harnessChecks))
-}
-
-// A comparison runs each schedule with the plain adapter, and then with the one under test.
-type comparison struct {
-	adapter adapter
-	gentle  bool
-	// report returns what fails the test.
-	report func(*outcome, []breach) []string
-
-	mu               sync.Mutex
-	baseline, tested tally
-}
-
-func reportAll(o *outcome, found []breach) []string {
-	return slices.Concat(o.wrongDeletions, o.wrongBindings, o.wrongTaints, o.unsettled, reportBreaches(o, found))
-}
-
-func reportBreaches(_ *outcome, found []breach) []string {
-	var lines []string
-	for _, b := range found {
-		lines = append(lines, b.text)
-	}
-	return lines
-}
-
-func (c *comparison) run(t *testing.T, count uint64) {
-	const lanes = 4
-	t.Run("lanes", func(t *testing.T) {
-		for lane := range uint64(lanes) {
-			t.Run(fmt.Sprint(lane), func(t *testing.T) {
+	var played atomic.Uint64
+	t.Run("workers", func(t *testing.T) {
+		for i := range runtime.GOMAXPROCS(0) {
+			t.Run(fmt.Sprint(i), func(t *testing.T) {
 				t.Parallel()
-				for i := lane; i < count; i += lanes {
-					c.runSeed(t, *firstSeed+i)
+				for next := played.Add(1); next <= n; next = played.Add(1) {
+					playSeed(t, first+next-1)
 				}
 			})
 		}
 	})
-
-	t.Logf("The baseline (plain), %s", &c.baseline)
-	t.Logf("Under test (%s), %s", c.adapter.name, &c.tested)
-}
-
-func (c *comparison) runSeed(t *testing.T, seed uint64) {
-	baseline := run(t, draw(seed, c.gentle), plain, nil)
-	s := draw(seed, c.gentle)
-	tested := run(t, s, c.adapter, baseline)
-	found := breaches(tested, baseline)
-
-	c.mu.Lock()
-	c.baseline.add(s, baseline, nil)
-	c.tested.add(s, tested, found)
-	c.mu.Unlock()
-
-	// The promise of isolation needs the cache. Without it, breaches are only counted.
-	if !s.cache && !c.gentle && c.adapter.name == ours.name {
-		found = nil
-	}
-	wrong := c.report(tested, found)
-	if len(wrong) == 0 {
-		return
-	}
-	if !*brief {
-		wrong = append(wrong, s.String())
-	}
-
-	// Witnesses are picked at random and goroutines race, so a rare failure needs several tries.
-	test, _, _ := strings.Cut(t.Name(), "/")
-	t.Errorf("seed %d (see it with -run %s -args -seed %[1]d -timeline %[3]s):\n%s",
-		seed, test, c.adapter.name, strings.Join(wrong, "\n"))
+	t.Logf("%d schedules:\n%s", n, summary(oursTally, plainTally))
 }

@@ -4,101 +4,109 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"text/tabwriter"
 	"time"
 )
 
-// A tally adds up the runs of one adapter.
+// A class is a kind of failure.
+type class string
+
+const (
+	wrongDeletion      class = "wrong deletion"
+	wrongBinding       class = "wrong binding"
+	wrongOutOfService  class = "wrong out-of-service taint"
+	unsettled          class = "not settled"
+	lateInitialization class = "late initialization"
+	lateTaint          class = "late taint"
+	lateDeletion       class = "late deletion"
+	takeover           class = "avoidable takeover"
+)
+
+var classes = []class{
+	wrongDeletion, wrongBinding, wrongOutOfService, unsettled, lateInitialization, lateTaint, lateDeletion, takeover,
+}
+
+type failure struct {
+	class class
+	node  *node
+	at    time.Duration
+	why   string
+}
+
+// A tally adds up one adapter's runs.
 type tally struct {
-	// These count schedules.
-	schedules, wrongDeletion, wrongBinding, unsettled int
-	breached, breachedWithoutCache                    int
-	breachedBy                                        map[string]int
+	// seeds has the schedules that failed, by class.
+	seeds map[class][]uint64
 
-	outOfServiceTaints, wrongTaints int
-
-	liveNodesDeleted int
-	requests         int
-	slowestToSettle  time.Duration
-
-	// delays has the whole time of each duty that was done.
-	delays [dutyKinds][]time.Duration
-	// waits has the time without excuse of each duty that had any, done or not.
-	waits [dutyKinds][]time.Duration
+	requests, liveDeletions, otherBindings, takeovers, outOfServiceTaints int
+	// Each of these counts from the Node's registration, or from when it was silent and its server
+	// stopped or gone.
+	toInitialize, toTaint, toDelete []time.Duration
 }
 
-func (n *tally) add(s *schedule, o *outcome, found []breach) {
-	n.schedules++
-	n.wrongDeletion += min(len(o.wrongDeletions), 1)
-	n.wrongBinding += min(len(o.wrongBindings), 1)
-	n.unsettled += min(len(o.unsettled), 1)
-	n.addBreaches(s, found)
+func newTally() *tally { return &tally{seeds: map[class][]uint64{}} }
 
-	n.liveNodesDeleted += len(o.wrongDeletions)
-	n.outOfServiceTaints += o.outOfServiceTaints
-	n.wrongTaints += len(o.wrongTaints)
-	n.requests += o.requests
-	if len(o.unsettled) == 0 {
-		n.slowestToSettle = max(n.slowestToSettle, o.settledIn)
+func (t *tally) add(w *world, failures []failure) {
+	for _, f := range failures {
+		if !slices.Contains(t.seeds[f.class], w.seed) {
+			t.seeds[f.class] = append(t.seeds[f.class], w.seed)
+		}
 	}
 
-	for _, d := range o.duties {
-		if d.done {
-			n.delays[d.kind] = append(n.delays[d.kind], d.length())
+	t.requests += len(w.requests)
+	for _, n := range w.nodes {
+		m := n.last().machine
+		t.liveDeletions += count(m.life.has(n.life.to))
+		t.takeovers += count(m != n.states[0].machine)
+		t.outOfServiceTaints += count(n.first(0, func(s state) bool { return s.outOfService }) != never)
+
+		if at := n.first(0, isInitialized); at != never && n.life.from >= 0 {
+			t.toInitialize = append(t.toInitialize, at-n.life.from)
+			t.otherBindings += count(n.at(at).source != n.at(at).machine)
 		}
-		if d.wait != (span{}) {
-			n.waits[d.kind] = append(n.waits[d.kind], d.wait.length())
+		if at := n.first(m.stopped.from, isShutDown); m.stopped.has(at) {
+			t.toTaint = append(t.toTaint, max(0, at-n.first(m.stopped.from, isSilent)))
+		}
+		if silent := n.first(m.life.to, isSilent); silent < n.life.to && n.life.to != never {
+			t.toDelete = append(t.toDelete, n.life.to-silent)
 		}
 	}
 }
 
-func (n *tally) addBreaches(s *schedule, found []breach) {
-	if len(found) == 0 {
-		return
-	}
-
-	n.breached++
-	if !s.cache {
-		n.breachedWithoutCache++
-	}
-
-	if n.breachedBy == nil {
-		n.breachedBy = map[string]int{}
-	}
-	seen := map[string]bool{}
-	for _, b := range found {
-		if !seen[b.kind] {
-			seen[b.kind] = true
-			n.breachedBy[b.kind]++
-		}
-	}
-}
-
-func (n *tally) String() string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "of %d schedules:\n", n.schedules)
-	fmt.Fprintf(&text, "  %d deleted a live Node (%d Nodes in all)\n", n.wrongDeletion, n.liveNodesDeleted)
-	fmt.Fprintf(&text, "  %d bound a Node wrongly\n", n.wrongBinding)
-	fmt.Fprintf(&text, "  %d did not settle; the others took up to %s\n",
-		n.unsettled, n.slowestToSettle.Round(time.Second))
-	fmt.Fprintf(&text, "  %d breached isolation (%d of them without the cache); by kind: %v\n",
-		n.breached, n.breachedWithoutCache, n.breachedBy)
-	fmt.Fprintf(&text, "  %d out-of-service taints, %d objections\n", n.outOfServiceTaints, n.wrongTaints)
-	fmt.Fprintf(&text, "  %d requests\n", n.requests)
-
-	for kind := range dutyKinds {
-		fmt.Fprintf(&text, "  %-10s  from due to done: %s\n", kind, summarize(n.delays[kind]))
-		fmt.Fprintf(&text, "  %-10s  without excuse:   %s\n", "", summarize(n.waits[kind]))
-	}
-	return text.String()
-}
-
-func summarize(times []time.Duration) string {
+func medianAndWorst(times []time.Duration) string {
 	if len(times) == 0 {
 		return "none"
 	}
+	slices.Sort(times)
+	return fmt.Sprintf("%v, %v", times[len(times)/2].Round(10*time.Millisecond), times[len(times)-1].Round(second))
+}
 
-	sorted := slices.Sorted(slices.Values(times))
-	percentile := func(p int) time.Duration { return sorted[(len(sorted)-1)*p/100].Round(10 * time.Millisecond) }
-	return fmt.Sprintf("%d duties, median %s, 99th percentile %s, longest %s",
-		len(sorted), percentile(50), percentile(99), percentile(100))
+func summary(ours, plain *tally) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\tours\tplain\t")
+	for _, c := range classes {
+		seeds := slices.Sorted(slices.Values(ours.seeds[c]))
+		fmt.Fprintf(table, "schedules with: %s\t%d\t%d\t", c, len(seeds), len(plain.seeds[c]))
+		if len(seeds) > 0 {
+			fmt.Fprint(table, "seeds ", seeds[:min(len(seeds), 12)])
+		}
+		fmt.Fprintln(table)
+	}
+
+	counts := func(name string, ours, plain int) { fmt.Fprintf(table, "%s\t%d\t%d\t\n", name, ours, plain) }
+	counts("live servers' Nodes deleted, allowed or not", ours.liveDeletions, plain.liveDeletions)
+	counts("Nodes bound to another server, allowed or not", ours.otherBindings, plain.otherBindings)
+	counts("Nodes taken over, avoidable or not", ours.takeovers, plain.takeovers)
+	counts("out-of-service taints", ours.outOfServiceTaints, plain.outOfServiceTaints)
+	counts("requests", ours.requests, plain.requests)
+
+	times := func(name string, ours, plain []time.Duration) {
+		fmt.Fprintf(table, "time to %s: median, worst\t%s\t%s\t\n", name, medianAndWorst(ours), medianAndWorst(plain))
+	}
+	times("initialize", ours.toInitialize, plain.toInitialize)
+	times("taint", ours.toTaint, plain.toTaint)
+	times("delete", ours.toDelete, plain.toDelete)
+	table.Flush()
+	return text.String()
 }

@@ -1,257 +1,322 @@
 package simulation
 
-// This file plays a schedule, and keeps the truth about machines and their Nodes.
-
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/util/retry"
+	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/fake/fakecluster"
-	"github.com/instancekit/instancekit/mapper"
+	"github.com/instancekit/instancekit/instances/nodesync"
 )
 
-// settleLimit is the time from the calm in which every duty must be done.
-const settleLimit = 15 * time.Minute
+// settleTime is how long a cluster may take to settle after a schedule's last event.
+const settleTime = blindHold + 15*minute
 
-// An outcome is what one run showed.
-type outcome struct {
-	wrongDeletions, wrongBindings, wrongTaints, unsettled []string
-	outOfServiceTaints                                    int
-	// length is the time to the end of the run, and settledIn the part of it after the calm.
-	length, settledIn time.Duration
-
-	duties []*duty
-	calls  []call
-
-	requests                 int
-	throttles, selfInflicted []time.Duration // as in a meter
-}
-
-// A record is a Node, the machine whose kubelet it is, and what the model knows about it.
-type record struct {
-	*v1.Node
-	owner *machine
-	// lastBeat is when the kubelet last renewed its lease, and lastStatus when the status was written.
-	lastBeat, lastStatus time.Duration
-
-	open [dutyKinds]*duty
-	// failedAt is when a call last failed because of the node's own trouble, or zero.
-	failedAt [dutyKinds]time.Duration
-	// missed says that the cloud has denied its server to the adapter, which has not found it since.
-	// contradicted says that its kubelet has reported in that time.
-	missed, contradicted bool
-}
-
-// A world is one run. Only the test's goroutine changes it.
+// A world is one run of a schedule, with one kind of adapter.
 type world struct {
-	t *testing.T
 	*schedule
-	clock
-	outcome
+	build   builder
+	byLabel map[string]*machine
+	start   time.Time
+	end     time.Duration
 
-	adapter      adapter
-	referee      *referee
-	taintReferee *taintReferee
-	clouds       map[*part]*cloud
-	cluster      *fakecluster.Cluster
-	changes      watch.Interface
+	cluster  *fakecluster.Cluster
+	kubelets map[*machine]*fakecluster.Kubelet
+	stopCCM  context.CancelFunc
 
-	machines  []*machine            // that have been created
-	namesakes map[string][]*machine // the same, by name
-	records   map[string]*record    // by name
-
-	// callsSeen is how many of the referee's calls have been looked at.
-	callsSeen int
-	// heldDeadNode says that a contradiction may have kept a dead Node past the calm.
-	heldDeadNode bool
+	mu       sync.Mutex // protects the following fields until the run ends
+	nodes    []*node
+	requests []*request
+	answers  []answer
+	buckets  map[*fault]*rate.Limiter
+	badLuck  map[luckKey]int
 }
 
-// run plays a schedule. baseline is the plain adapter's outcome, or nil if this is that run.
-func run(t *testing.T, s *schedule, a adapter, baseline *outcome) *outcome {
+func (w *world) now() time.Duration { return time.Since(w.start) }
+
+// play runs a schedule until the cluster has settled, or should have.
+func play(t *testing.T, s *schedule, build builder, sync nodesync.Options) *world {
 	w := &world{
-		schedule:     s,
-		adapter:      a,
-		taintReferee: newTaintReferee(),
-		clouds:       map[*part]*cloud{},
-		namesakes:    map[string][]*machine{},
-		records:      map[string]*record{},
+		schedule: s,
+		build:    build,
+		byLabel:  map[string]*machine{},
+		kubelets: map[*machine]*fakecluster.Kubelet{},
+		buckets:  map[*fault]*rate.Limiter{},
+		badLuck:  map[luckKey]int{},
+	}
+	for _, m := range s.machines {
+		w.byLabel[m.label] = m
 	}
 
-	fakecluster.Test(t, fakecluster.Options{Sync: s.syncOptions(a)}, func(t *testing.T, cluster *fakecluster.Cluster) {
-		w.t, w.cluster = t, cluster
-		w.clock = clock{start: time.Now(), tracing: *timeline == a.name}
-		w.referee = &referee{clock: w.clock, joinCost: s.joinCost, live: map[string]*machine{}}
-		w.referee.wrongDeletions = map[int]string{}
-
-		for _, p := range s.parts {
-			w.clouds[p] = newCloud(p, &meter{clock: w.clock, part: p, baseline: baseline, referee: w.referee})
-			defer w.clouds[p].close()
+	options := fakecluster.Options{GracePeriod: s.gracePeriod, Sync: sync}
+	fakecluster.Test(t, options, func(t *testing.T, cluster *fakecluster.Cluster) {
+		w.cluster, w.start = cluster, time.Now()
+		if err := w.run(t.Context()); err != nil {
+			t.Fatalf("seed %d, at %v: %v", s.seed, w.now(), err)
 		}
-
-		var err error
-		w.changes, err = cluster.Client().CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{})
-		w.must(err)
-		defer w.changes.Stop()
-
-		w.populate()
-		w.startCCM()
-		w.play()
-		w.finish()
 	})
-	return &w.outcome
+	return w
 }
 
-func (w *world) must(err error) {
-	w.t.Helper()
+func (w *world) run(ctx context.Context) error {
+	watcher, err := w.cluster.Client().CoreV1().Nodes().Watch(ctx, metav1.ListOptions{})
 	if err != nil {
-		w.t.Fatal(err)
+		return err
 	}
-}
-
-func (w *world) populate() {
-	for _, m := range w.initial {
-		w.create(m)
-		w.setState(m, mapper.StateRunning)
-		m.booted = true
-
-		node := m.newNode(time.Hour)
-		if !w.neverInitialized {
-			m.initialize(node)
+	defer watcher.Stop()
+	go func() {
+		for event := range watcher.ResultChan() {
+			w.record(event)
 		}
-		w.register(m, node, v1.ConditionTrue)
-	}
-}
+	}()
 
-func (w *world) play() {
-	events := w.events
-	for tick := time.Duration(0); ; tick += monitorPeriod {
-		for len(events) > 0 && events[0].at <= tick {
-			w.sleepUntil(events[0].at)
-			w.trace("event", events[0].what)
-			events[0].do(w)
-			w.reviewDuties()
-			events = events[1:]
-		}
-
-		w.sleepUntil(tick)
-		w.checkTaintsAreLifted()
-		w.heartbeats()
-		w.reviewDuties()
-		for _, c := range w.clouds {
-			c.ResetCalls() // the logs would only grow
-			c.powerAPI.ResetCalls()
-		}
-
-		if tick < w.calm {
+	w.stopCCM = func() {}
+	defer func() { w.stopCCM() }()
+	for _, e := range w.events() {
+		time.Sleep(e.at - w.now())
+		if e.do == nil {
 			continue
 		}
-		w.length, w.settledIn = tick, tick-w.calm
-		w.unsettled = w.leftToDo()
-		if len(w.unsettled) == 0 || w.settledIn >= w.timeToSettle() {
-			return
+		if err := e.do(); err != nil {
+			return fmt.Errorf("%s: %w", e.text, err)
 		}
 	}
-}
 
-func (w *world) timeToSettle() time.Duration {
-	limit := settleLimit + w.extraTime
-	for _, r := range w.records {
-		if r.contradicted && !r.owner.live() {
-			w.heldDeadNode = true
+	for limit := w.now() + settleTime; w.now() < limit; {
+		time.Sleep(30 * second)
+		if w.isSettled() {
+			break
 		}
 	}
-	if w.heldDeadNode {
-		limit += blindHold
-	}
-	return limit
+	w.end = w.now()
+	return nil
 }
 
-func (w *world) finish() {
-	for _, r := range w.records {
-		w.dropDuties(r)
-	}
-	for _, c := range w.clouds {
-		c.meter.addTo(&w.outcome)
-	}
-	w.referee.addTo(&w.outcome)
+func (w *world) isSettled() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !slices.ContainsFunc(w.nodes, func(n *node) bool { return w.openDuty(n, w.now()) != "" })
 }
 
-// sleepUntil follows the Nodes until that time, and until the controllers have done all that is due.
-func (w *world) sleepUntil(at time.Duration) {
-	timer := time.NewTimer(at - w.now())
-	for {
-		select {
-		case change := <-w.changes.ResultChan():
-			w.observe(change)
-		case <-timer.C:
-			synctest.Wait()
-			for len(w.changes.ResultChan()) > 0 {
-				w.observe(<-w.changes.ResultChan())
+// An event is a line of the timeline, and what the world does at that time, if anything.
+type event struct {
+	at      time.Duration
+	machine *machine // nil if it concerns all
+	text    string
+	do      func() error
+}
+
+// events returns the schedule in the order of time.
+func (w *world) events() []event {
+	var events []event
+	for _, m := range w.machines {
+		events = append(events, w.eventsOf(m)...)
+	}
+
+	events = append(events, event{0, nil, "the CCM starts", w.startCCM})
+	for _, down := range w.downtimes {
+		events = append(events,
+			event{down.from, nil, "the CCM stops", func() error { w.stopCCM(); w.cluster.Stop(); return nil }},
+			event{down.to, nil, "the CCM starts", w.startCCM})
+	}
+	for _, f := range w.faults {
+		events = append(events,
+			event{f.from, nil, "begins: " + f.String(), nil},
+			event{f.to, nil, "ends: " + f.String(), w.requeueJoiningNodes})
+	}
+
+	events = slices.DeleteFunc(events, func(e event) bool { return e.at >= never })
+	slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(a.at, b.at) })
+	return events
+}
+
+func (w *world) eventsOf(m *machine) []event {
+	events := []event{{m.life.from, m, "is created", nil}}
+	add := func(at time.Duration, text string, do func() error) {
+		if at < m.life.to {
+			events = append(events, event{at, m, text, do})
+		}
+	}
+	tell := func(do func(*fakecluster.Kubelet)) func() error {
+		return func() error {
+			if kubelet := w.kubelets[m]; kubelet != nil {
+				do(kubelet)
 			}
-			return
+			return nil
 		}
 	}
+
+	if m.hasKubelet {
+		add(m.life.from+m.boot, "starts its kubelet", func() error { return w.startKubelet(m) })
+	}
+	if m.stopped != (span{}) {
+		add(m.stopped.from, "is stopped", tell((*fakecluster.Kubelet).Stop))
+		add(m.stopped.to, "is started", func() error { return w.kubelets[m].Start() })
+	}
+	if m.renamed != (span{}) {
+		add(m.renamed.from, "is renamed", nil)
+		add(m.renamed.to, "gets its name back", nil)
+	}
+	for _, cut := range m.cutOff {
+		add(cut.from, "is cut off", tell((*fakecluster.Kubelet).Disconnect))
+		add(cut.to, "is connected again", tell((*fakecluster.Kubelet).Reconnect))
+	}
+	add(m.announced, "is tainted for removal", func() error { return w.announce(m) })
+
+	events = append(events, event{m.life.to, m, "ends", tell((*fakecluster.Kubelet).Stop)})
+	if m.lingers > 0 {
+		events = append(events, event{m.life.to + m.lingers, m, "is no longer shown as terminated", nil})
+	}
+	if m.nodeIsDeletedAtEnd {
+		events = append(events, event{m.life.to, m, "has its Node deleted by hand", func() error {
+			_ = w.cluster.Delete(m.nodeName) // An adapter may have deleted it before.
+			return nil
+		}})
+	}
+	return events
 }
 
-func (w *world) observe(change watch.Event) {
-	node, _ := change.Object.(*v1.Node)
-	if w.tracing {
-		w.trace("node", fmt.Sprintf("%s %s: provider ID %q, Ready %s, taints %v",
-			change.Type, node.Name, node.Spec.ProviderID, readiness(node), taintKeys(node)))
+func (w *world) startKubelet(m *machine) (err error) {
+	options := []fake.NodeOption{
+		fake.SystemUUID(m.uuid), fake.Label(idLabel, m.id), fake.Label(cellLabel, m.cell()),
+		func(node *v1.Node) { node.Status.NodeInfo.MachineID = m.label },
+	}
+	if w.setsProviderID {
+		options = append(options, fake.ProviderID(m.providerID))
+	}
+	if w.setsNodeIP {
+		options = append(options, fake.NodeIP(m.ip))
 	}
 
-	r := w.records[node.Name]
-	if r == nil || r.UID != node.UID {
-		return // an operator deleted it
-	}
-
-	if change.Type == watch.Deleted {
-		if r.owner.live() {
-			w.referee.allowsDeletion(r.Name) // a kubelet came between the answer and the deletion
+	if m.life.from < 0 {
+		// The first Nodes were initialized long ago.
+		node := fake.Node(m.nodeName, append(options,
+			fake.ProviderID(m.providerID), fake.Age(-m.life.from-m.boot), fake.Ready(v1.ConditionTrue),
+			fake.Label(v1.LabelInstanceTypeStable, m.label),
+			fake.Label(v1.LabelTopologyRegion, m.part.name), fake.Label(v1.LabelTopologyZone, m.zone))...)
+		node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: m.ip}}
+		if err := w.cluster.Add(node); err != nil {
+			return err
 		}
-		w.complete(r, deleteNode)
-		w.forget(r)
-		return
 	}
-
-	if mapper.Uninitialized(r.Node) && !mapper.Uninitialized(node) {
-		w.checkBinding(node, r.owner)
-		w.complete(r, initializeNode)
-	}
-	if hasShutdownTaint(node) {
-		w.complete(r, taintNode)
-	}
-	w.checkOutOfService(r.Node, node)
-	r.Node = node
-	w.reviewNode(r)
+	w.kubelets[m], err = w.cluster.StartKubelet(m.nodeName, options...)
+	return err
 }
 
-// checkBinding accepts the owner's record. For the Node of a machine that has ended it also accepts
-// that of a successor to its name, whose kubelet then takes the Node over.
-func (w *world) checkBinding(node *v1.Node, owner *machine) {
-	stamp := node.Labels[v1.LabelInstanceTypeStable]
-	right := slices.ContainsFunc(w.namesakes[owner.name], func(m *machine) bool {
-		return m.serial >= owner.serial && node.Spec.ProviderID == m.providerID && stamp == m.stamp()
+func (w *world) announce(m *machine) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node := w.cluster.Node(m.nodeName)
+		if node == nil {
+			return nil
+		}
+		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: autoscalerTaint, Effect: v1.TaintEffectNoSchedule})
+		_, err := w.cluster.Client().CoreV1().Nodes().Update(context.Background(), node, metav1.UpdateOptions{})
+		return err
 	})
-	if right {
-		return
-	}
-
-	text := fmt.Sprintf("wrong binding at %s: the Node of %s (%s) became %s (%s)",
-		w.now(), owner, owner.stamp(), node.Spec.ProviderID, stamp)
-	w.wrongBindings = append(w.wrongBindings, text)
-	w.trace("WRONG", text)
 }
 
-func (w *world) forget(r *record) {
-	w.dropDuties(r)
-	w.referee.release(r.owner)
-	delete(w.records, r.Name)
+// requeueJoiningNodes writes to each uninitialized Node, so that both adapters are asked at once when
+// a fault ends. Otherwise the phase of Kubernetes' back-off would decide which of them is first.
+func (w *world) requeueJoiningNodes() error {
+	for _, node := range w.cluster.Nodes() {
+		if node.Labels[v1.LabelInstanceTypeStable] == "" {
+			_ = w.cluster.UpdateStatus(node.Name, func(*v1.Node) {}) // It may just have been deleted.
+		}
+	}
+	return nil
+}
+
+func (w *world) startCCM() error {
+	var process context.Context
+	process, w.stopCCM = context.WithCancel(context.Background())
+
+	var backends []backend
+	for _, p := range w.parts {
+		backends = append(backends, backend{w, p, process})
+	}
+	adapter, err := w.build(backends)
+	if err != nil {
+		return err
+	}
+	synced, _ := adapter.(nodesync.Adapter)
+	return w.cluster.Start(recorder{synced, w, adapter, process})
+}
+
+// An answer is the result of one of Kubernetes' calls.
+type answer struct {
+	span
+	nodeName, method string
+	yes              bool
+	providerID       string
+	err              error
+}
+
+// A recorder stands between Kubernetes and an adapter. It does not pass Initialize on, so a restart
+// forgets all evidence.
+type recorder struct {
+	nodesync.Adapter
+	world   *world
+	adapter cloudprovider.InstancesV2
+	process context.Context
+}
+
+func (r recorder) SetInformers(factory informers.SharedInformerFactory) {
+	if user, ok := r.adapter.(cloudprovider.InformerUser); ok && r.world.informer {
+		user.SetInformers(factory)
+	}
+}
+
+// call keeps a stopped CCM from acting, since only its goroutines could outlast a real process.
+func (r recorder) call(node *v1.Node, method string, ask func(*answer)) error {
+	a := answer{span: span{from: r.world.now()}, nodeName: node.Name, method: method}
+	if r.process.Err() == nil {
+		ask(&a)
+	}
+	if err := r.process.Err(); err != nil {
+		return err
+	}
+
+	r.world.mu.Lock()
+	defer r.world.mu.Unlock()
+	a.to = r.world.now()
+	r.world.answers = append(r.world.answers, a)
+	return a.err
+}
+
+func (r recorder) InstanceExists(ctx context.Context, node *v1.Node) (exists bool, err error) {
+	err = r.call(node, "InstanceExists", func(a *answer) {
+		exists, a.err = r.adapter.InstanceExists(ctx, node)
+		a.yes = exists
+	})
+	return exists, err
+}
+
+func (r recorder) InstanceShutdown(ctx context.Context, node *v1.Node) (stopped bool, err error) {
+	err = r.call(node, "InstanceShutdown", func(a *answer) {
+		stopped, a.err = r.adapter.InstanceShutdown(ctx, node)
+		a.yes = stopped
+	})
+	return stopped, err
+}
+
+func (r recorder) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	var metadata *cloudprovider.InstanceMetadata
+	err := r.call(node, "InstanceMetadata", func(a *answer) {
+		if metadata, a.err = r.adapter.InstanceMetadata(ctx, node); metadata != nil {
+			a.providerID = metadata.ProviderID
+		}
+	})
+	return metadata, err
 }
