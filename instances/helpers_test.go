@@ -37,7 +37,8 @@ var (
 	silent       = fake.Ready(v1.ConditionUnknown)
 	errAPI       = errors.New("500 Internal Server Error")
 	errForbidden = errors.New("403 Forbidden")
-	cached       = instances.Options{MaxStaleness: 30 * time.Second}
+	cached       = instances.Options{}
+	uncached     = instances.Options{MaxStaleness: mapper.Off}
 )
 
 // oldNode is old, silent and ours, unless the options say otherwise. Its server has its name as ID.
@@ -109,8 +110,8 @@ func withCache(t *testing.T, story func(*world)) {
 
 // withList runs a story with a ServerLister, with the cache on and off.
 func withList(t *testing.T, story func(*world)) {
-	for _, staleness := range []time.Duration{0, 30 * time.Second} {
-		t.Run(fmt.Sprintf("cache=%s", staleness), func(t *testing.T) {
+	for _, staleness := range []time.Duration{mapper.Off, 0} {
+		t.Run(fmt.Sprintf("reuse=%t", staleness == 0), func(t *testing.T) {
 			inWorld(t, instances.Options{MaxStaleness: staleness}, true, story)
 		})
 	}
@@ -118,9 +119,9 @@ func withList(t *testing.T, story func(*world)) {
 
 // allWays runs a story with the cache on and off, with and without a ServerLister.
 func allWays(t *testing.T, story func(*world)) {
-	for _, staleness := range []time.Duration{0, 30 * time.Second} {
+	for _, staleness := range []time.Duration{mapper.Off, 0} {
 		for _, lists := range []bool{false, true} {
-			t.Run(fmt.Sprintf("cache=%s,list=%t", staleness, lists), func(t *testing.T) {
+			t.Run(fmt.Sprintf("reuse=%t,list=%t", staleness == 0, lists), func(t *testing.T) {
 				inWorld(t, instances.Options{MaxStaleness: staleness}, lists, story)
 			})
 		}
@@ -152,7 +153,7 @@ func (w *world) start() {
 }
 
 func (w *world) warm() {
-	if w.options.MaxStaleness > 0 {
+	if w.options.MaxStaleness != mapper.Off {
 		_, _ = w.ccm.Mapper().All(w.Context()) // the story may have broken the list
 	}
 }

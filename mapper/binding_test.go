@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -16,7 +17,7 @@ func TestForIDRefusesAnotherCodecsID(t *testing.T) {
 		for _, staleness := range []time.Duration{0, 30 * time.Second} {
 			virtually(t, fmt.Sprintf("%s,cache=%s", format, staleness), func(t *testing.T) {
 				cloud := fake.New(fake.Server{ID: "1"})
-				m := newMapper(t, cloud, mapper.Options{MaxStaleness: staleness})
+				m := newMapper(t, cloud, instances.Options{MaxStaleness: staleness})
 				if _, err := m.ForID(t.Context(), fake.IDs.ID("1")); err != nil {
 					t.Fatal(err)
 				}

@@ -12,10 +12,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 )
 
-var cached = mapper.Options{MaxStaleness: 30 * time.Second}
+var cached = instances.Options{}
 
 // numbered returns a cloud whose servers are "0", "1" and so on.
 func numbered(n int) *fake.Backend {
@@ -114,6 +115,7 @@ func TestCache(t *testing.T) {
 		cloud := fake.New(fake.Server{ID: "1", Name: "n"})
 		m := newMapper(t, cloud, cached)
 		for i, node := range []*v1.Node{fake.Node("n", fake.Age(0)), fake.Node("n", fake.Age(0)), fake.Node("n"), fake.Node("n")} {
+			fake.Uninitialized()(node)
 			all(t, m, 1)
 			id := fmt.Sprint(i + 2)
 			cloud.Replace(fmt.Sprint(i+1), fake.Server{ID: id})
@@ -141,17 +143,6 @@ func TestCache(t *testing.T) {
 			t.Errorf("%v after %d requests", err, len(cloud.Calls()))
 		}
 	})
-	virtually(t, "two loops do not each pay for the direct reads before a list", func(t *testing.T) {
-		cloud := numbered(40)
-		m := newMapper(t, cloud, cached)
-		for i := range 40 {
-			node := fake.Node(fmt.Sprint(i), fake.ProviderID(fmt.Sprint("fake://", i)))
-			if _, err := m.Find(t.Context(), node, []mapper.Purpose{mapper.Sweep, mapper.Poll}[i%2]); err != nil {
-				t.Fatal(err)
-			}
-		}
-		spent(t, cloud, 8+1)
-	})
 	virtually(t, "after a failed list, reads are direct for 30 s", func(t *testing.T) {
 		cloud := numbered(40)
 		cloud.Inject(fake.Fault{Op: mapper.OpList, Err: errAPI, Times: 1})
@@ -171,7 +162,7 @@ func TestMergedLists(t *testing.T) {
 		cloud := numbered(20)
 		cloud.Inject(fake.Fault{Op: mapper.OpList, Latency: 10 * time.Second})
 		m := newMapper(t, cloud, cached)
-		for i := range 8 {
+		for i := range 7 {
 			expect(t, m, fmt.Sprint(i), fmt.Sprint(i))
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -187,7 +178,7 @@ func TestMergedLists(t *testing.T) {
 			group.Go(func() { hasState(t, m, fmt.Sprint(i), mapper.StateRunning) })
 		}
 		group.Wait()
-		spent(t, cloud, 9)
+		spent(t, cloud, 7+2) // The others begin the list again.
 	})
 	virtually(t, "callers of All share one", func(t *testing.T) {
 		cloud := numbered(3)
@@ -226,42 +217,39 @@ func TestMergedLists(t *testing.T) {
 }
 
 func TestPauses(t *testing.T) {
-	for wait, want := range map[time.Duration]time.Duration{time.Minute: time.Minute, time.Hour: 5 * time.Minute} {
+	for wait, want := range map[time.Duration]time.Duration{time.Minute: time.Minute, 24 * time.Hour: time.Hour} {
 		virtually(t, fmt.Sprint("throttled for ", wait), func(t *testing.T) {
 			cloud := numbered(2)
 			cloud.Inject(fake.Fault{Throttle: wait, Times: 1})
-			m := newMapper(t, cloud, mapper.Options{})
+			m := newMapper(t, cloud, instances.Options{})
 			expect(t, m, "0", "error")
 			time.Sleep(want - time.Second)
-			expect(t, m, "1", "paused")
-			spent(t, cloud, 1)
-			time.Sleep(time.Second)
+			expect(t, m, "0", "paused")
 			expect(t, m, "1", "1")
+			spent(t, cloud, 2)
+			time.Sleep(time.Second)
+			expect(t, m, "0", "0")
 		})
 	}
-	virtually(t, "eight failing servers and a failing canary pause requests until one succeeds", func(t *testing.T) {
-		cloud := numbered(12)
-		cloud.Inject(fake.Fault{Err: errAPI, Times: 9})
-		m := newMapper(t, cloud, cached)
-		for i := range 8 {
-			expect(t, m, fmt.Sprint(i), "error")
+	virtually(t, "an API that only fails gets trials, until one succeeds", func(t *testing.T) {
+		cloud := numbered(100)
+		end := cloud.Inject(fake.Fault{Err: errAPI})
+		m := newMapper(t, cloud.WithoutList(), cached)
+		for i := range 99 {
+			if _, err := m.ForID(t.Context(), fake.IDs.ID(fmt.Sprint(i))); err == nil {
+				t.Fatal("the fault ended")
+			}
 		}
-		expect(t, m, "0", "paused")
-		spent(t, cloud, 8+1)
+		expect(t, m, "99", "paused")
+		if sent := len(cloud.Calls()); sent > 40 {
+			t.Errorf("%d of 100 look-ups were sent", sent)
+		}
+
+		end()
 		time.Sleep(time.Second)
 		for _, id := range []string{"0", "1", "10"} {
 			expect(t, m, id, id)
 		}
-	})
-	virtually(t, "a canary that works keeps requests going", func(t *testing.T) {
-		cloud := numbered(40)
-		m := newMapper(t, cloud.WithoutList(), cached)
-		expect(t, m, "0", "0")
-		for i := 1; i < 39; i++ {
-			cloud.Inject(fake.Fault{ID: fmt.Sprint(i), Err: errAPI})
-			expect(t, m, fmt.Sprint(i), "error")
-		}
-		expect(t, m, "39", "39")
 	})
 	virtually(t, "servers that always fail do not starve the rest", func(t *testing.T) {
 		cloud := numbered(100)
@@ -282,7 +270,7 @@ func TestPauses(t *testing.T) {
 		}
 	})
 	virtually(t, "the request rate", func(t *testing.T) {
-		m := newMapper(t, numbered(1), mapper.Options{RequestsPerSecond: 2})
+		m := newMapper(t, numbered(1), instances.Options{RequestsPerSecond: 2, MaxStaleness: mapper.Off})
 		start := time.Now()
 		for range 10 {
 			expect(t, m, "0", "0")
@@ -290,8 +278,5 @@ func TestPauses(t *testing.T) {
 		if took := time.Since(start); took != 4*time.Second {
 			t.Errorf("10 requests took %s of virtual time", took)
 		}
-		m = newMapper(t, numbered(1), mapper.Options{RequestsPerSecond: 0.01})
-		expect(t, m, "0", "0")
-		expect(t, m, "0", "paused")
 	})
 }

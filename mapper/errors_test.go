@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/restapi"
 )
@@ -27,14 +28,14 @@ func TestTheAdviceFollowsTheCause(t *testing.T) {
 	}{
 		{reply(http.StatusUnauthorized), "are right and have not expired"},
 		{reply(http.StatusForbidden), "have the right to read servers"},
-		{reply(http.StatusBadGateway), "if that names no fix"},
+		{reply(http.StatusBadGateway), "the state of the cloud's API"},
 		{refused, "check the endpoint"},
 		{restapi.Classify(nil, refused, ""), "check the endpoint"},
-		{reset, "if that names no fix"},
+		{reset, "that the CCM can reach it"},
 	} {
 		cloud := fake.New()
 		cloud.Inject(fake.Fault{Err: c.cause})
-		_, err := newMapper(t, cloud, mapper.Options{}).ForID(t.Context(), fake.IDs.ID("a"))
+		_, err := newMapper(t, cloud, instances.Options{}).ForID(t.Context(), fake.IDs.ID("a"))
 		if !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}

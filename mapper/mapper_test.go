@@ -14,19 +14,21 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/internal/request"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
 )
 
 var errAPI = errors.New("500 Internal Server Error")
 
-func newMapper(t *testing.T, source mapper.Source[fake.Server], o mapper.Options) *mapper.Mapper[fake.Server] {
+func newMapper(t *testing.T, source instances.Backend[fake.Server], o instances.Options) *mapper.Mapper[fake.Server] {
 	t.Helper()
-	m, err := mapper.New(source, fake.IDs, o)
+	adapter, err := instances.New(source, fake.IDs, o)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return m
+	return adapter.Mapper()
 }
 
 // virtually runs a named story on a virtual clock.
@@ -43,7 +45,7 @@ func outcome(s mapper.Server[fake.Server], err error) string {
 		return "not found"
 	case errors.Is(err, mapper.ErrUnmatched):
 		return "unmatched"
-	case errors.Is(err, mapper.ErrPaused):
+	case errors.Is(err, request.ErrPaused):
 		return "paused"
 	case err != nil:
 		return "error"
@@ -63,7 +65,8 @@ func Example() {
 	cloud := fake.New(
 		fake.Server{ID: "1", Name: "web", Tags: map[string]string{"cluster": "prod"}},
 		fake.Server{ID: "2", Name: "web", Tags: map[string]string{"cluster": "test"}})
-	m, _ := mapper.New(cloud, fake.IDs, mapper.Options{ClusterTags: []string{"cluster=prod"}})
+	adapter, _ := instances.New(cloud, fake.IDs, instances.Options{ClusterTags: []string{"cluster=prod"}})
+	m := adapter.Mapper()
 
 	server, err := m.ForNode(context.Background(), fake.Node("web"))
 	fmt.Println(server.ID, server.State, err)
@@ -93,32 +96,32 @@ func TestMatching(t *testing.T) {
 		fake.Server{ID: "6", Name: "ending", State: mapper.StateTerminating},
 		fake.Server{ID: "7", Name: "10.0.0.7"},
 	)
-	by := func(m ...mapper.Matcher) mapper.Options { return mapper.Options{Matchers: m} }
+	by := func(m ...mapper.Matcher) instances.Options { return instances.Options{Matchers: m} }
 	uuid := func(s string) fake.NodeOption { return func(n *v1.Node) { n.Status.NodeInfo.SystemUUID = s } }
 	for name, tc := range map[string]struct {
-		options mapper.Options
+		options instances.Options
 		node    *v1.Node
 		want    string
 	}{
 		"name, ignoring case":         {node: fake.Node("web"), want: "1"},
 		"alias":                       {node: fake.Node("www"), want: "1"},
 		"several":                     {node: fake.Node("db"), want: "several [fake://2 fake://3]"},
-		"no short names by default":   {node: fake.Node("w1"), want: "not found"},
+		"no short names by default":   {node: fake.Node("w1"), want: "unmatched"},
 		"terminating":                 {node: fake.Node("ending"), want: "not found"},
 		"stopped and silent":          {node: fake.Node("off"), want: "5"},
 		"stopped and reporting":       {node: fake.Node("off", fake.Ready(v1.ConditionFalse)), want: "unmatched"},
 		"an ID never falls back":      {node: fake.Node("web", fake.ProviderID("fake://9")), want: "not found"},
-		"tag value":                   {mapper.Options{ClusterTags: []string{"a=2"}}, fake.Node("db"), "2"},
-		"tag key":                     {mapper.Options{ClusterTags: []string{"b"}}, fake.Node("db"), "3"},
-		"all tags":                    {mapper.Options{ClusterTags: []string{"a", "b"}}, fake.Node("db"), "not found"},
-		"any tag":                     {mapper.Options{ClusterTags: []string{"a", "c"}, AnyClusterTag: true}, fake.Node("db"), "2"},
-		"tags do not hide an ID":      {mapper.Options{ClusterTags: []string{"c"}}, fake.Node("x", fake.ProviderID("fake://4")), "4"},
+		"tag value":                   {instances.Options{ClusterTags: []string{"a=2"}}, fake.Node("db"), "2"},
+		"tag key":                     {instances.Options{ClusterTags: []string{"b"}}, fake.Node("db"), "3"},
+		"all tags":                    {instances.Options{ClusterTags: []string{"a", "b"}}, fake.Node("db"), "not found"},
+		"any tag":                     {instances.Options{ClusterTags: []string{"a", "c"}, AnyClusterTag: true}, fake.Node("db"), "2"},
+		"tags do not hide an ID":      {instances.Options{ClusterTags: []string{"c"}}, fake.Node("x", fake.ProviderID("fake://4")), "4"},
 		"short node, long server":     {by(mapper.ByShortName), fake.Node("w1"), "4"},
 		"long node, short server":     {by(mapper.ByShortName), fake.Node("web.a.example"), "1"},
 		"another domain":              {by(mapper.ByShortName), fake.Node("w1.b.example"), "not found"},
 		"an IP has no short name":     {by(mapper.ByShortName), fake.Node("10"), "not found"},
 		"name as ID":                  {by(mapper.ByNameAsID), fake.Node("2"), "2"},
-		"tags narrow a claimed ID":    {mapper.Options{Matchers: []mapper.Matcher{mapper.ByNameAsID}, ClusterTags: []string{"b"}}, fake.Node("2"), "not found"},
+		"tags narrow a claimed ID":    {instances.Options{Matchers: []mapper.Matcher{mapper.ByNameAsID}, ClusterTags: []string{"b"}}, fake.Node("2"), "not found"},
 		"label":                       {by(mapper.ByLabel("id")), fake.Node("x", fake.Label("id", "3")), "3"},
 		"annotation":                  {by(mapper.ByAnnotation("id")), fake.Node("x", func(n *v1.Node) { n.Annotations = map[string]string{"id": "fake://3"} }), "3"},
 		"nothing to match by":         {by(mapper.ByLabel("id")), fake.Node("web"), "unmatched"},
@@ -131,10 +134,9 @@ func TestMatching(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			fake.Age(0)(tc.node)
-			for _, source := range []mapper.Source[fake.Server]{cloud, unsupported{cloud}} {
-				for _, tc.options.MaxStaleness = range []time.Duration{0, time.Hour} {
+			for _, source := range []instances.Backend[fake.Server]{cloud, unsupported{cloud}} {
+				for _, tc.options.MaxStaleness = range []time.Duration{mapper.Off, time.Hour} {
 					m := newMapper(t, source, tc.options)
-					m.Notice(tc.node)
 					for range 2 { // before and after a list
 						if s, err := m.ForNode(t.Context(), tc.node); outcome(s, err) != tc.want {
 							t.Errorf("%T, cache %s: got %s (%v), want %s", source, tc.options.MaxStaleness, outcome(s, err), err, tc.want)
@@ -152,7 +154,7 @@ func TestMatching(t *testing.T) {
 func TestCallsForLoadBalancers(t *testing.T) {
 	cloud := fake.New(fake.Server{Name: "a", Tags: map[string]string{"k": ""}}, fake.Server{Name: "b"}, fake.Server{Name: "c", Tags: map[string]string{"k": ""}})
 	cloud.SetPageSize(1)
-	m := newMapper(t, cloud, mapper.Options{ClusterTags: []string{"k"}})
+	m := newMapper(t, cloud, instances.Options{ClusterTags: []string{"k"}})
 
 	if id, err := m.IDForNode(t.Context(), fake.Node("x", fake.ProviderID("fake://x"))); err != nil || id.Value() != "x" || len(cloud.Calls()) > 0 {
 		t.Errorf("IDForNode = %s, %v after %v; want x for no request", id, err, cloud.Calls())
@@ -178,7 +180,7 @@ func TestCallsForLoadBalancers(t *testing.T) {
 	if diff := cmp.Diff([]string{"c", "not found", "error", "a", "a", "c"}, got); diff != "" {
 		t.Error(diff)
 	}
-	if _, err := newMapper(t, cloud.WithoutList(), mapper.Options{}).All(t.Context()); !errors.Is(err, errors.ErrUnsupported) {
+	if _, err := newMapper(t, cloud.WithoutList(), instances.Options{}).All(t.Context()); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("All without a lister: %v", err)
 	}
 }
@@ -205,6 +207,10 @@ func (p pointers) Identify(s *fake.Server) mapper.Identity {
 	return mapper.Identity{ID: p.identify(s.ID), Name: s.Name}
 }
 
+func (pointers) Metadata(context.Context, *v1.Node, *fake.Server) (instances.Metadata, error) {
+	return instances.Metadata{}, nil
+}
+
 func (p pointers) LookupByName(context.Context, mapper.Query) ([]*fake.Server, error) {
 	s, err := p.answer()
 	return []*fake.Server{s, s}, err
@@ -226,14 +232,15 @@ func TestBrokenSourcesNeverProveAbsence(t *testing.T) {
 		"another codec":       {pointers{give(&fake.Server{ID: "1", Name: "n"}, nil), theirs}, byName},
 		"panicked: n":         {pointers{give(&fake.Server{ID: "1"}, nil), ours}, byID},
 		"servers named":       {pointers{give(nil, mapper.ErrNotFound), ours}, byName},
-		"throttled for 10s":   {pointers{give(nil, mapper.Throttled(mapper.ErrNotFound, 0)), ours}, byID},
+		"throttled":           {pointers{give(nil, mapper.Throttled(mapper.ErrNotFound, 0)), ours}, byID},
 		"needs a List method": {pointers{give(nil, errors.ErrUnsupported), ours}, byID},
 		"without an answer":   {pointers{func() (*fake.Server, error) { runtime.Goexit(); return nil, nil }, ours}, byID},
 	} {
-		m, err := mapper.New(tc.source, fake.IDs, mapper.Options{})
+		adapter, err := instances.New(tc.source, fake.IDs, instances.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
+		m := adapter.Mapper()
 		if _, err := m.ForNode(t.Context(), tc.node); errors.Is(err, mapper.ErrNotFound) || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want a plain failure with %q", err, want)
 		}
@@ -242,8 +249,11 @@ func TestBrokenSourcesNeverProveAbsence(t *testing.T) {
 
 func TestOneServerTwiceIsOneMatch(t *testing.T) {
 	source := pointers{func() (*fake.Server, error) { return &fake.Server{ID: "1", Name: "n"}, nil }, func(s string) providerid.ID { return fake.IDs.ID(s) }}
-	withoutChecker := struct{ mapper.Source[*fake.Server] }{source}
-	m, _ := mapper.New(withoutChecker, fake.IDs, mapper.Options{})
+	withoutChecker := struct {
+		instances.Backend[*fake.Server]
+	}{source}
+	adapter, _ := instances.New(withoutChecker, fake.IDs, instances.Options{})
+	m := adapter.Mapper()
 	if s, err := m.ForNode(t.Context(), fake.Node("n")); err != nil || s.ID.Value() != "1" {
 		t.Errorf("got %v, %v", s, err)
 	}
@@ -254,14 +264,14 @@ func TestDeadlines(t *testing.T) {
 		virtually(t, fmt.Sprint("a 45 s call with the timeout ", timeout), func(t *testing.T) {
 			cloud := fake.New(fake.Server{ID: "1"})
 			cloud.Inject(fake.Fault{Latency: 45 * time.Second, IgnoreContext: true})
-			expect(t, newMapper(t, cloud, mapper.Options{Timeout: timeout}), "1", want)
+			expect(t, newMapper(t, cloud, instances.Options{Timeout: timeout}), "1", want)
 			time.Sleep(time.Minute)
 		})
 	}
 	virtually(t, "stuck calls are bounded, and free their places when they end", func(t *testing.T) {
 		cloud := fake.New(fake.Server{ID: "1"}, fake.Server{ID: "2"})
 		release := cloud.Inject(fake.Fault{ID: "1", Hang: true, IgnoreContext: true})
-		m := newMapper(t, cloud, mapper.Options{})
+		m := newMapper(t, cloud, instances.Options{})
 		for _, want := range []string{"error", "error", "error", "error", "paused"} {
 			expect(t, m, "1", want)
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -51,8 +52,8 @@ func TestBothFormsOfANameTakeOneRoundTrip(t *testing.T) {
 			}
 			cloud.Inject(fake.Fault{Latency: roundTrip})
 			cloud.Inject(tc.fault)
-			withoutList := struct{ mapper.Source[fake.Server] }{cloud}
-			m := newMapper(t, withoutList, mapper.Options{Matchers: []mapper.Matcher{tc.matcher}})
+			withoutList := struct{ instances.Backend[fake.Server] }{cloud}
+			m := newMapper(t, withoutList, instances.Options{Matchers: []mapper.Matcher{tc.matcher}})
 
 			start := time.Now()
 			got := outcome(m.ForNode(t.Context(), fake.Node(whole)))
@@ -79,7 +80,7 @@ func (labelByList) Identify(fake.Server) mapper.Identity { return mapper.Identit
 func TestAnUnreadableRecordInAReadAheadForbidsAbsence(t *testing.T) {
 	virtually(t, "nameAsID", func(t *testing.T) {
 		cloud := labelByList{fake.New(fake.Server{Name: "w1"})}
-		m := newMapper(t, cloud, mapper.Options{Matchers: []mapper.Matcher{mapper.ByNameAsID}})
+		m := newMapper(t, cloud, instances.Options{Matchers: []mapper.Matcher{mapper.ByNameAsID}})
 
 		_, err := m.ForNode(t.Context(), fake.Node("w1.example.com"))
 		if err == nil || errors.Is(err, mapper.ErrNotFound) {

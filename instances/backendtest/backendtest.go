@@ -65,7 +65,7 @@ func Run[S any](t testing.TB, backend instances.Backend[S], ids *providerid.Code
 		return
 	}
 
-	h.Options.MaxStaleness = 0
+	h.Options.MaxStaleness = mapper.Off
 	if _, err := instances.New(backend, ids, h.Options); err != nil {
 		t.Errorf("backendtest: %v", err)
 		return

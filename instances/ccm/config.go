@@ -105,7 +105,7 @@ func (c Config) Options() instances.Options {
 		},
 	}
 	if c.MaxStaleness != nil {
-		o.MaxStaleness = *c.MaxStaleness
+		o.MaxStaleness = option[time.Duration](c.MaxStaleness)
 	}
 	return o
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/nodesync"
+	"github.com/instancekit/instancekit/internal/request"
 	"github.com/instancekit/instancekit/mapper"
 )
 
@@ -44,7 +45,7 @@ Otherwise, and without --diff, it is 0 whatever the verdicts are.`,
 		"Show only the nodes that differ from the cloud, are gone or have no answer, and exit 2 if there are any.")
 
 	command.RunE = func(_ *cobra.Command, names []string) error {
-		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
+		ctx := request.WaitOutThrottles(quietly(command.Context()))
 		s, err := p.open(ctx, in.setupFlags, noEvents(), func(_ string, o *instances.Options) { o.Deletion.Misses = 1 })
 		if err != nil {
 			return err
@@ -61,9 +62,7 @@ Otherwise, and without --diff, it is 0 whatever the verdicts are.`,
 		if err != nil {
 			return err
 		}
-		for _, part := range s.setup.parts {
-			part.adapter.SetNodeLister(lister)
-		}
+		s.adapter().SetNodeLister(lister)
 
 		explanations := make([]explanation, len(nodes))
 		for i, node := range nodes {

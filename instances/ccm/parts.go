@@ -41,6 +41,7 @@ func NewPart[S any](name string, adapter *instances.Instances[S]) Part {
 type adapter interface {
 	cloudprovider.InstancesV2
 	nodesync.Adapter
+	SetNodeLister(corelisters.NodeLister)
 	Explain(context.Context, *v1.Node) (instances.Decision, *cloudprovider.InstanceMetadata, error)
 }
 
@@ -48,7 +49,6 @@ type adapter interface {
 type partAdapter interface {
 	adapter
 	Capabilities() instances.Capabilities
-	SetNodeLister(corelisters.NodeLister)
 	Part(name string) instances.Part
 	list(ctx context.Context, name string, groups discovery, tag string) (nodegroup.Listing, []nodegroup.Group, error)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/internal/request"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 )
@@ -46,10 +47,10 @@ is not, and 1 if it could not be checked.`,
 			return errors.New("--wait or --interval is not positive; give a duration such as 10m or 5s")
 		}
 
-		ctx := mapper.WaitOutThrottles(quietly(command.Context()))
+		ctx := request.WaitOutThrottles(quietly(command.Context()))
 		var skipped skippedRecords
 		s, err := p.open(ctx, in.setupFlags, noEvents(), func(part string, o *instances.Options) {
-			o.MaxStaleness = 0
+			o.MaxStaleness = mapper.Off
 			o.Hooks.OnRequest = func(r mapper.Request) { skipped.add(part, r) }
 		})
 		if err != nil {

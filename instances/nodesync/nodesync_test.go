@@ -125,7 +125,7 @@ func TestTheControllerReadsOnlyWhatTheSweepPassesOver(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, everything, func(w *world) {
-				w.options.MaxStaleness = 0
+				w.options.MaxStaleness = mapper.Off
 				s := w.spyWith(&spy{skips: func(node *v1.Node) bool {
 					return c.skipped != "" && strings.HasPrefix(node.Name, c.skipped)
 				}})

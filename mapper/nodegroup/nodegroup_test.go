@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 	"github.com/instancekit/instancekit/providerid"
@@ -22,7 +23,8 @@ func Example() {
 	cloud := fake.New(
 		fake.Server{Name: "web-1", Tags: map[string]string{"pool": "web"}},
 		fake.Server{Name: "web-2", Tags: map[string]string{"pool": "web"}})
-	m, _ := mapper.New(cloud, fake.IDs, mapper.Options{})
+	adapter, _ := instances.New(cloud, fake.IDs, instances.Options{})
+	m := adapter.Mapper()
 	nodes := []*v1.Node{fake.Node("web-1", fake.ProviderID("fake://web-1"), fake.Ready(v1.ConditionTrue))}
 	ctx := context.Background()
 
@@ -40,13 +42,13 @@ func Example() {
 // A cluster starts healthy: the group web has the servers a and b, each with a Node.
 type cluster struct {
 	*fake.Backend
-	options mapper.Options
+	options instances.Options
 	layout  nodegroup.Layout
 	nodes   []*v1.Node
 }
 
 func newCluster() *cluster {
-	c := &cluster{Backend: fake.New(), options: mapper.Options{ClusterTags: []string{"cluster=prod"}}, layout: nodegroup.Layout{
+	c := &cluster{Backend: fake.New(), options: instances.Options{ClusterTags: []string{"cluster=prod"}}, layout: nodegroup.Layout{
 		Tag: "pool", DetachedTag: "detached", RevisionTag: "revision",
 		Groups: []nodegroup.Group{{Name: "web", Role: "node", Min: 1, Max: 3, Target: 2}},
 	}}
@@ -76,10 +78,11 @@ func (c *cluster) declare(g ...nodegroup.Group) { c.layout.Groups = append(c.lay
 
 func (c *cluster) read(tb testing.TB) (*mapper.Mapper[fake.Server], []mapper.Server[fake.Server]) {
 	tb.Helper()
-	m, err := mapper.New(c.Backend, fake.IDs, c.options)
+	adapter, err := instances.New(c.Backend, fake.IDs, c.options)
 	if err != nil {
 		tb.Fatal(err)
 	}
+	m := adapter.Mapper()
 	servers, err := m.All(tb.Context())
 	if err != nil {
 		tb.Fatal(err)

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/internal/cloud"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -161,7 +162,7 @@ func byOwner(answers []match) match {
 // bySearch chooses for a node without a provider ID.
 func bySearch(answers []match) match {
 	candidates := only(answers, func(m match) bool {
-		return !m.excluded && !errors.Is(m.err, mapper.ErrNotFound) && !errors.Is(m.err, mapper.ErrNoCandidate)
+		return !m.excluded && !errors.Is(m.err, mapper.ErrNotFound) && !errors.Is(m.err, cloud.ErrNoCandidate)
 	})
 	failed := only(candidates, func(m match) bool { return m.err != nil })
 	excluded := only(answers, func(m match) bool { return m.excluded })

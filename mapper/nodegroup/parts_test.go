@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 	"github.com/instancekit/instancekit/providerid"
@@ -17,10 +18,11 @@ import (
 func partWithServer(t *testing.T, name, format string) (nodegroup.Listing, providerid.ID) {
 	t.Helper()
 	codec := providerid.MustCompile(providerid.Spec{Format: format})
-	m, err := mapper.New(fake.New(), codec, mapper.Options{})
+	adapter, err := instances.New(fake.New(), codec, instances.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
+	m := adapter.Mapper()
 
 	id := codec.ID("1")
 	server := mapper.Server[fake.Server]{Identity: mapper.Identity{ID: id, Name: name}, State: mapper.StateRunning}

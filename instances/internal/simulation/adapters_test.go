@@ -14,18 +14,15 @@ import (
 	"github.com/instancekit/instancekit/mapper"
 )
 
-// noReuse is the value of MaxStaleness that turns reuse off.
-const noReuse = 0
-
 // A builder makes the InstancesV2 at each start of the CCM. It gets a backend for each part.
 type builder func([]backend) (cloudprovider.InstancesV2, error)
 
 func buildOurs(backends []backend) (cloudprovider.InstancesV2, error) {
 	var parts []instances.Part
 	for _, b := range backends {
-		options := instances.Options{Matchers: b.matchers, MaxStaleness: noReuse}
+		options := instances.Options{Matchers: b.matchers, MaxStaleness: mapper.Off}
 		if b.reuse {
-			options.MaxStaleness = 30 * second
+			options.MaxStaleness = 0
 		}
 		adapter, err := instances.New(b.withOptionalMethods(), b.part.ids, options)
 		if err != nil || len(backends) == 1 {

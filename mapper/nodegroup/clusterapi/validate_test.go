@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 	"github.com/instancekit/instancekit/mapper/nodegroup/clusterapi"
@@ -122,10 +123,11 @@ func validate(t *testing.T, objects string, serverNames, nodeNames []string) nod
 		nodes = append(nodes, fake.Node(name, fake.ProviderID("fake://"+name), fake.Ready(v1.ConditionTrue)))
 	}
 
-	m, err := mapper.New(cloud, fake.IDs, mapper.Options{})
+	adapter, err := instances.New(cloud, fake.IDs, instances.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
+	m := adapter.Mapper()
 	servers, err := m.All(t.Context())
 	if err != nil {
 		t.Fatal(err)
