@@ -30,7 +30,8 @@ type evidence struct {
 	// failedSince says that a read has failed since then.
 	failedSince bool
 	// denials counts the reads that showed nothing under the ID, whatever the kubelet did.
-	denials missCount
+	denials        missCount
+	deniedDirectly bool
 
 	// These three start again when the kubelet reports. witnessed counts the misses at which a peer
 	// was visible, and waited is the time for which the cloud has said not-found.
@@ -81,6 +82,7 @@ func (e evidence) afterMiss(l lookup, interval time.Duration) evidence {
 	at := l.read.Time
 	if l.finding == serverMissing {
 		e.denials = e.denials.plus(at, interval)
+		e.deniedDirectly = e.deniedDirectly || l.direct
 	}
 	if l.searched && len(l.namesakes) == 0 {
 		e.noSuccessorAtFirst = true
@@ -134,8 +136,9 @@ func (e evidence) withoutCounts() evidence {
 	return e
 }
 
-// cameBack reports whether finding this server shows that the API denies live servers. A server that
-// is new to the API, or was created again under its ID, shows nothing.
-func (e evidence) cameBack(node *v1.Node, server *cloud.Server) bool {
-	return e.denials.n >= 2 && !mapper.Uninitialized(node) && !server.Created.After(e.firstMiss.Time)
+// cameBack reports whether a look-up that found the server shows that the API denies live servers. One
+// that is new to the API, was created again under its ID, or has only dropped out of the list does not.
+func (e evidence) cameBack(l lookup) bool {
+	isNew := mapper.Uninitialized(l.node) || l.server.Created.After(e.firstMiss.Time)
+	return e.denials.n >= 2 && !isNew && (e.deniedDirectly || l.listing != omitted)
 }

@@ -16,8 +16,8 @@ import (
 const (
 	// maxJoinWait ends a call that has only failed, so that Kubernetes logs why.
 	maxJoinWait = 5 * time.Minute
-	// After unbatchedJoins in quick succession, nodes with a provider ID wait for the next batch. One
-	// list then serves them all.
+	// After unbatchedJoins in quick succession, nodes wait for the next batch if one list can then
+	// serve them all.
 	unbatchedJoins    = 5
 	joinBatchInterval = 5 * time.Second
 )
@@ -126,7 +126,7 @@ func (e *engine) signalJoinNewsLocked() {
 	e.joinNews = make(chan struct{})
 }
 
-// A joinBatch is the nodes with a provider ID whose first reads begin together.
+// A joinBatch is the joining nodes whose first reads begin together.
 type joinBatch struct {
 	at     time.Time
 	demand map[*part]int
@@ -134,18 +134,22 @@ type joinBatch struct {
 
 // batchLocked adds a joining node's first read to a batch, if a list could serve it.
 func (e *engine) batchLocked(en *entry, r reading) reading {
-	p := en.part
-	isFirstRead := en.reads.last == 0 && en.status.trouble == nil
-	if p == nil || !isFirstRead || !p.reader.CanList || !p.reuses() || e.cluster.Load() == nil {
+	if isFirstRead := en.reads.last == 0 && en.status.trouble == nil; !isFirstRead || e.cluster.Load() == nil {
 		return r
 	}
 
 	now := r.began.Time
-	if e.joinBatch == nil || e.joinBatch.at.Before(now) {
-		e.joinBatch = &joinBatch{at: now.Add(e.joinPace.ReserveN(now, 1).DelayFrom(now)), demand: map[*part]int{}}
+	for _, p := range e.parts {
+		mayServe := p == en.part || en.part == nil && p.reader.CanConfirm(en.node)
+		if !mayServe || !p.reader.CanList || !p.reuses() {
+			continue
+		}
+		if e.joinBatch == nil || e.joinBatch.at.Before(now) {
+			e.joinBatch = &joinBatch{at: now.Add(e.joinPace.ReserveN(now, 1).DelayFrom(now)), demand: map[*part]int{}}
+		}
+		e.joinBatch.demand[p]++
+		r.batch = e.joinBatch
 	}
-	e.joinBatch.demand[p]++
-	r.batch = e.joinBatch
 	return r
 }
 

@@ -241,9 +241,3 @@ func (en *entry) isAnnounced() bool {
 func isUnclaimed(node *v1.Node) bool {
 	return node.Spec.ProviderID == "" && !mapper.Uninitialized(node)
 }
-
-// isConfirmedBy reports whether the kubelet has shown that it runs on the successor. The Node's
-// addresses and shutdown taint then follow that server.
-func isConfirmedBy(node *v1.Node, successor *cloud.Server) bool {
-	return !mapper.Uninitialized(node) && (successor.HasUUIDOf(node) || successor.HasNodeIPOf(node))
-}

@@ -5,9 +5,6 @@ package instances
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -24,8 +21,10 @@ const (
 	recentRead = 10 * time.Second
 	// thinRecordTrust is how long a direct read vouches for list records that cannot tell machines apart.
 	thinRecordTrust = 3 * time.Minute
-	// listMissTrust is how long lists may stand in for direct reads of a server that is missing.
-	listMissTrust = 10 * time.Minute
+	// Lists stand in for direct reads of a missing server for listMissTrust after the first miss, and
+	// for directMissTrust after each direct one.
+	listMissTrust   = 70 * time.Second
+	directMissTrust = 10 * time.Minute
 	// busyBacklog is the length of the queue from which a search for a successor is not repeated.
 	busyBacklog = 64
 )
@@ -74,8 +73,8 @@ type reading struct {
 	class request.Class
 	// demand is how many servers of each part are about to be read.
 	demand map[*part]int
-	// after, if set, is the Seq that a read must be later than, and it must be recent too.
-	after uint64
+	// fresh narrows the reads that may be reused.
+	fresh store.Fresh
 	// direct forbids any reuse.
 	direct bool
 }
@@ -119,12 +118,11 @@ func (r reading) query(p *part, s subject) cloud.Query {
 
 	q.Fresh = p.reader.Reuse(r.began)
 	q.Fresh.FromEnd = r.class == request.Sweep
-	q.Fresh.After = max(q.Fresh.After, r.after, max(s.reads.last, 1)-1)
+	q.Fresh.After = max(q.Fresh.After, r.fresh.After, max(s.reads.last, 1)-1)
+	q.Fresh.Since = latest(q.Fresh.Since, r.fresh.Since)
 	if s.isAbsent() {
 		q.Fresh.After = max(q.Fresh.After, s.reads.last)
-	}
-	if s.isAbsent() || r.after != 0 {
-		q.Fresh.Since = r.began.Time.Add(-recentRead)
+		q.Fresh.Since = latest(q.Fresh.Since, r.began.Time.Add(-recentRead))
 	}
 	// An older record could be that of an earlier server, and a joining node keeps its labels for good.
 	if mapper.Uninitialized(s.node) {
@@ -194,7 +192,10 @@ func (s subject) mayMissByList() bool {
 	case s.reads.listing == omitted, mapper.Uninitialized(s.node) && mapper.Reporting(s.node):
 		return false
 	case s.isAbsent():
-		return time.Since(s.absentSince) < listMissTrust || time.Since(s.reads.lastDirect) < listMissTrust
+		if s.reads.lastDirect.Before(s.absentSince) {
+			return time.Since(s.absentSince) < listMissTrust
+		}
+		return time.Since(s.reads.lastDirect) < directMissTrust
 	default:
 		return s.reads.listing == listed && !mapper.Reporting(s.node)
 	}
@@ -235,122 +236,3 @@ func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup 
 	l.namesakes, l.searched = namesakes, err == nil
 	return l
 }
-
-// A match is what one part has for a node without a provider ID.
-type match struct {
-	part   *part
-	server *cloud.Server
-	err    error
-}
-
-// match looks for the server of a node without a provider ID in every part, side by side.
-func (e *engine) match(ctx context.Context, s subject, r reading) lookup {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
-	// A part with a small quota comes last, because a match elsewhere spares it a request.
-	var first, last []*part
-	for _, p := range e.partsFor(s.node) {
-		if p.options.NamesakeMaxAge > 0 && len(e.parts) > 1 {
-			last = append(last, p)
-		} else {
-			first = append(first, p)
-		}
-	}
-
-	l := lookup{node: s.node, read: r.began, direct: true}
-	var matches []match
-	for _, parts := range [][]*part{first, last} {
-		hasMatch := slices.ContainsFunc(matches, func(m match) bool { return m.server != nil })
-		results := make(chan match, len(parts))
-		for _, p := range parts {
-			go func() { results <- p.match(ctx, s, r, hasMatch) }()
-		}
-		for range parts {
-			m := <-results
-			// A system UUID is unique, so it needs no other part's answer.
-			if m.server != nil && m.server.HasUUIDOf(s.node) {
-				return l.from(e.merge([]match{m}))
-			}
-			matches = append(matches, m)
-		}
-	}
-
-	slices.SortFunc(matches, func(a, b match) int { return slices.Index(e.parts, a.part) - slices.Index(e.parts, b.part) })
-	return l.from(e.merge(matches))
-}
-
-func (l lookup) from(m match) lookup {
-	l.part, l.server, l.err = m.part, m.server, m.err
-	l.finding = findingOf(m.server, m.err)
-	return l
-}
-
-// match searches one part. hasMatch says that another part has a match already.
-func (p *part) match(ctx context.Context, s subject, r reading, hasMatch bool) match {
-	q := r.query(p, s)
-
-	// An old list can rule out a namesake, or spare the search for a live node that keeps matching nothing.
-	var maxAge time.Duration
-	if hasMatch {
-		maxAge = p.options.NamesakeMaxAge
-	} else if s.isAbsent() && mapper.Reporting(s.node) {
-		maxAge = min(p.options.NamesakeMaxAge, time.Since(s.absentSince)/2)
-	}
-	if err := p.reader.RuleOut(ctx, q, maxAge); err != nil {
-		if !hasMatch && errors.Is(err, cloud.ErrNoCandidate) {
-			err = cloud.Absent(err.Error())
-		}
-		return match{part: p, err: err}
-	}
-
-	// A list can say that a server is still the node's, but only a direct read can make it so.
-	if s.server != nil && !r.direct && !mapper.Uninitialized(s.node) {
-		if server := p.reader.MatchReused(ctx, q); server != nil && server.ID.String() == s.server.ID.String() {
-			return match{part: p, server: server}
-		}
-	}
-	server, err := p.reader.Bind(ctx, q)
-	return match{part: p, server: server, err: err}
-}
-
-// merge returns the one result of all parts. It does no I/O.
-func (e *engine) merge(matches []match) match {
-	var found, failed, inconclusive []match
-	for _, m := range matches {
-		switch {
-		case m.server != nil:
-			found = append(found, m)
-		case errors.Is(m.err, cloud.ErrNoCandidate):
-			inconclusive = append(inconclusive, m)
-		case !errors.Is(m.err, mapper.ErrNotFound):
-			failed = append(failed, m)
-		}
-	}
-
-	switch {
-	case len(found) > 1:
-		var names []string
-		for _, m := range found {
-			names = append(names, m.server.ID.String()+" in "+m.part.name)
-		}
-		return match{err: partsDisagree(fmt.Sprintf("servers of %d parts match (%s); rename or remove the others, "+
-			"or start the kubelet with --provider-id", len(found), strings.Join(names, ", ")))}
-	case len(failed) > 0:
-		return failed[0] // That part may have a namesake, so it blocks a match in another.
-	case len(found) == 1 && len(e.owners(found[0].server.ID.String())) > 1:
-		return match{err: e.overlap(found[0].server.ID.String())}
-	case len(found) == 1:
-		return found[0]
-	case len(inconclusive) > 0:
-		return inconclusive[0]
-	case len(matches) < len(e.parts):
-		return match{err: errExcludedByAPart}
-	default:
-		return matches[0]
-	}
-}
-
-// errExcludedByAPart is the result for a node that matches nothing, and that a part has not searched for.
-var errExcludedByAPart = errors.New("it is left alone because a part excludes it, and no other has its server; " +
-	"change that if this CCM should manage it")

@@ -93,7 +93,9 @@ func (m miss) seesAnotherMachine(v *view) bool {
 // checkPeers returns what the API shows around a node whose server is absent.
 func (e *engine) checkPeers(ctx context.Context, en *entry, l lookup) peers {
 	e.mu.Lock()
-	m := miss{entry: en, seq: l.read.Seq, since: l.read.Time.Add(-recentRead)}
+	// One sight of a peer must not vouch for two misses.
+	maxAge := min(recentRead, e.rulesFor(en.part).MissInterval/2)
+	m := miss{entry: en, seq: l.read.Seq, since: l.read.Time.Add(-maxAge)}
 	if en.evidence != nil {
 		m.seq = en.evidence.firstMiss.Seq
 	}

@@ -47,6 +47,9 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 			r.direct = true
 			again := e.lookUp(ctx, s, r)
 			again.namesakes, again.searched = l.namesakes, l.searched
+			if again.finding == serverFound {
+				again.listing = omitted
+			}
 			l, peers.sight = again, peersUnchecked
 		default:
 			return stored
@@ -101,7 +104,7 @@ func (en *entry) noteFailure(l lookup, now time.Time) {
 }
 
 func (en *entry) noteHit(l lookup) {
-	if en.evidence != nil && en.domain != nil && en.evidence.cameBack(en.node, l.server) {
+	if en.evidence != nil && en.domain != nil && en.evidence.cameBack(l) {
 		en.domain.cameBack = store.Now().Seq
 	}
 	en.evidence = nil
@@ -148,7 +151,9 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 
 	t := &trouble{Decision: inPart(l.part, decisionFor(f, o))}
 	en.status = status{trouble: t}
-	if successor := evidence.takenOverBy; successor != nil && isConfirmedBy(en.node, successor) {
+	// The addresses and the shutdown taint follow a successor that the kubelet is known to run on.
+	successor := evidence.takenOverBy
+	if successor != nil && successor.IsConfirmedBy(en.node) && !mapper.Uninitialized(en.node) {
 		t.Verdict = verdictOf(successor.State)
 		en.status.server, en.status.part = successor, en.part
 	}

@@ -97,8 +97,8 @@ func (e *engine) await(ctx context.Context, en *entry, k kind) (isFresh bool) {
 	j := k.jobOf(en)
 	p := en.status.part
 	if j == nil || j.isFresh(now, p) && !en.status.hasLapsed(now) {
-		if j != nil {
-			j.lateUntil = time.Time{}
+		if j != nil && j.lateUntil.After(now.Add(troubleWait)) {
+			j.lateUntil = now.Add(troubleWait) // The call that asks whether it is shut down comes next.
 		}
 		e.mu.Unlock()
 		if p != nil {
@@ -158,7 +158,7 @@ func (e *engine) startRoundLocked(ctx context.Context, k kind, caller *entry, ta
 	for _, en := range entries {
 		if j := k.jobOf(en); j != nil && j.task == nil && (en != caller || !takeAll) {
 			r := reading{began: began, class: k.classOf(en), demand: k.round.demand}
-			deadline := k.round.began.Add(callWait)
+			deadline := now.Add(callWait)
 			if r.class == request.Retry || r.class == request.Confirm {
 				deadline = k.round.began.Add(troubleWait)
 			}
@@ -188,7 +188,8 @@ func (e *engine) scanLocked(k kind, now time.Time, takeAll bool) (due []*entry) 
 			due = append(due, en)
 		}
 		// A list serves the entries that come due while it is fresh, too.
-		if (isDue || p.reuses() && j.due.Sub(now) < p.options.MaxStaleness) && en.reads.listing != omitted {
+		isDueSoon := j.due.Sub(now) < p.options.MaxStaleness || en.evidence != nil && j.due.Sub(now) < waitingInterval
+		if (isDue || isDueSoon) && en.reads.listing != omitted {
 			demand[e.partOrFirst(cmp.Or(en.part, en.status.part))]++
 		}
 	}
@@ -292,6 +293,13 @@ func withoutEntry(ctx context.Context) context.Context {
 
 func earliest(a, b time.Time) time.Time {
 	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
 		return b
 	}
 	return a

@@ -183,7 +183,7 @@ func (e *engine) readPeers(ctx context.Context, at place, m miss, candidates []c
 		lookup lookup
 	}
 	results := make(chan result, len(candidates))
-	r := reading{began: store.Now(), class: request.Confirm, after: max(m.seq, 2) - 1}
+	r := reading{began: store.Now(), class: request.Confirm, fresh: store.Fresh{After: m.seq - 1, Since: m.since}}
 	absent := map[bool]int{}
 	running := 0
 	for {

@@ -32,7 +32,7 @@ func (r *Reader) Bind(ctx context.Context, q Query) (*Server, error) {
 }
 
 // MatchReused is Bind from a list, if there is a fresh one or reading one pays. It returns nil in any
-// doubt. A list can be stale, so the result must not become a provider ID.
+// doubt. A list can be stale, so a match by name alone must not become a provider ID.
 func (r *Reader) MatchReused(ctx context.Context, q Query) *Server {
 	list := r.store.ListIfCheaper(ctx, q.Need)
 	if list == nil {
@@ -113,7 +113,7 @@ func (s *search) chooseOne(m mapper.Matcher, candidates []*Server) (*Server, err
 // the server that the node's own has replaced.
 func (s *search) needsDirectRead(ctx context.Context, m mapper.Matcher, server *Server) bool {
 	node := s.query.Node
-	byNameAlone := compares(m) && !server.HasUUIDOf(node) && !server.HasNodeIPOf(node)
+	byNameAlone := compares(m) && !server.IsConfirmedBy(node)
 	return server.FromList() && byNameAlone || s.IsThin(ctx, node, server)
 }
 

@@ -68,9 +68,17 @@ func (s *Server) HasOtherUUIDThan(node *v1.Node) bool {
 	return differ
 }
 
-// HasNodeIPOf reports whether the server has the kubelet's --node-ip.
-func (s *Server) HasNodeIPOf(node *v1.Node) bool {
-	return matches(mapper.ByIP, providedIPs(node), s.Identity)
+// IsConfirmedBy reports whether the server has the kubelet's system UUID or --node-ip. That is more
+// than a name, which a server shares with the one that it replaces.
+func (s *Server) IsConfirmedBy(node *v1.Node) bool {
+	return s.HasUUIDOf(node) || matches(mapper.ByIP, providedIPs(node), s.Identity)
+}
+
+// CanConfirm reports whether the node has something for IsConfirmedBy that this backend may give.
+func (r *Reader) CanConfirm(node *v1.Node) bool {
+	isUnknown := !r.gaveRecord.Load()
+	return uuidKey(node.Status.NodeInfo.SystemUUID) != "" && (isUnknown || r.gaveUUID.Load()) ||
+		len(providedIPs(node)) > 0 && (isUnknown || r.gaveIP.Load())
 }
 
 // HasNameOf reports whether the server has the node's name, or a short or long form of it.

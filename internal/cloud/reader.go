@@ -49,8 +49,8 @@ type Reader struct {
 
 	// These say that the backend lacked the look-up when it was last tried.
 	lacksByID, lacksByName atomic.Bool
-	// These say that some record has had an IP or a system UUID.
-	gaveIP, gaveUUID atomic.Bool
+	// These say that there has been a record, and that one has had an IP or a system UUID.
+	gaveRecord, gaveIP, gaveUUID atomic.Bool
 	// These say that a server has been read by its ID, and that such a record had a system UUID.
 	readByID, readUUIDByID atomic.Bool
 }
@@ -152,7 +152,10 @@ func (r *Reader) Reused(ctx context.Context, q Query, id providerid.ID) (server 
 }
 
 // Prefetch reads a list if there is no fresh one, and it is cheaper than direct reads.
-func (r *Reader) Prefetch(ctx context.Context, q Query) { r.store.ListIfCheaper(ctx, q.Need) }
+func (r *Reader) Prefetch(ctx context.Context, q Query) {
+	q.Ahead = true
+	r.store.ListIfCheaper(ctx, q.Need)
+}
 
 // CountCacheLookup tells the hook whether a read could be reused.
 func (r *Reader) CountCacheLookup(hit bool) {
@@ -313,6 +316,7 @@ func (r *Reader) report(done mapper.Request) {
 }
 
 func (r *Reader) noteValues(server *Server) {
+	r.gaveRecord.Store(true)
 	if len(server.IPs) > 0 {
 		r.gaveIP.Store(true)
 	}

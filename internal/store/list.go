@@ -97,6 +97,8 @@ type Need struct {
 	Class request.Class
 	// Demand is how many of the scope's items are about to be read. At 0 no optional list is begun.
 	Demand int
+	// Ahead says that the caller reads nothing itself if no list pays.
+	Ahead bool
 }
 
 // CanList reports whether the resource has a list.
@@ -176,7 +178,9 @@ func (s *Store[V]) planList(ctx context.Context, need Need) (*List[V], *listCall
 	scope.passedOver = scope.passedOver[recent:]
 	demand := max(need.Demand, len(scope.passedOver)+1)
 	if demand <= scope.cost {
-		scope.passedOver = append(scope.passedOver, now)
+		if !need.Ahead {
+			scope.passedOver = append(scope.passedOver, now)
+		}
 		return nil, nil
 	}
 

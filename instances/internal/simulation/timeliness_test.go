@@ -23,6 +23,8 @@ const (
 	fastBoot = 30 * second
 	// pollLuck covers the phase of the controller's 5-second poll, and the reads of one pass.
 	pollLuck = 10 * second
+	// sweepPeriod is the pause between two sweeps of the node controller, and the time for one.
+	sweepPeriod = 5*time.Minute + pollLuck
 )
 
 // openDuty says what the CCM still has to do for a Node once the API tells the truth, or is empty.
@@ -265,7 +267,9 @@ func (w *world) peersAtWorst(n *node, t time.Duration, isIn func(*machine) bool)
 	others := w.others(n, t)
 	isVisible := func(other *node) bool {
 		s := other.at(t)
-		return isInitialized(s) && !other.wasTakenOver(t) && s.machine.life.has(t) && w.canFind(s, t)
+		// Without an informer, the adapter learns of a Node's domain only from the next sweep.
+		isKnown := w.informer || other.first(0, isInitialized) <= max(t-sweepPeriod, w.started(t))
+		return isKnown && isInitialized(s) && !other.wasTakenOver(t) && s.machine.life.has(t) && w.canFind(s, t)
 	}
 	// A Node that was taken over counts neither way, if its successor can be told from a stranger.
 	knowsSuccessors := w.givesUUID || w.givesCreated || slices.ContainsFunc(others, isVisible)
