@@ -125,7 +125,7 @@ func (e *engine) judgeOneRead(ctx context.Context, node *v1.Node, r route) answe
 	}
 
 	rules := Deletion{Never: e.rulesFor(r.part).Never, Misses: 1, Unclaimed: true}
-	f := facts{node: node, now: l.read.Time, lookup: l, nodesSynced: true}
+	f := facts{node: node, now: l.read.Time, lookup: l, nodesSynced: node.UID == "" || e.hasSynced()}
 	o, _ := rules.judge(newEvidence(node, l.read).afterMiss(l, 0), f)
 	// A Node with a UID has no entry only if it has been deleted, and another may have its name.
 	if o.held == "" && node.UID != "" {

@@ -57,13 +57,15 @@ type evidence struct {
 
 // A missCount counts the misses that are far enough apart.
 type missCount struct {
-	n    int
+	n int
+	// These are of the last one that counted.
 	last time.Time
+	seq  uint64
 }
 
-func (c missCount) plus(miss time.Time, interval time.Duration) missCount {
-	if c.n == 0 || miss.After(c.last) && miss.Sub(c.last) >= interval {
-		return missCount{n: c.n + 1, last: miss}
+func (c missCount) plus(miss lookup, interval time.Duration) missCount {
+	if c.n == 0 || miss.read.Seq > c.seq && miss.read.Time.Sub(c.last) >= interval {
+		return missCount{n: c.n + 1, last: miss.missedAt(), seq: miss.read.Seq}
 	}
 	return c
 }
@@ -79,9 +81,9 @@ func newEvidence(node *v1.Node, firstMiss store.Stamp) evidence {
 
 // afterMiss takes a look-up that has found the server absent.
 func (e evidence) afterMiss(l lookup, interval time.Duration) evidence {
-	at := l.read.Time
+	at := l.missedAt()
 	if l.finding == serverMissing {
-		e.denials = e.denials.plus(at, interval)
+		e.denials = e.denials.plus(l, interval)
 		e.deniedDirectly = e.deniedDirectly || l.direct
 	}
 	if l.searched && len(l.namesakes) == 0 {
@@ -93,7 +95,7 @@ func (e evidence) afterMiss(l lookup, interval time.Duration) evidence {
 		if e.misses.n > 0 && !e.blind && (gap <= shortGap || !e.failedSince) {
 			e.waited += min(max(gap, 0), shortGap)
 		}
-		e.misses = e.misses.plus(at, interval)
+		e.misses = e.misses.plus(l, interval)
 	}
 	e.lastMiss = at
 	e.finding = l.finding

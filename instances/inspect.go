@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
@@ -87,19 +88,29 @@ func (e *engine) peek(ctx context.Context, node *v1.Node, r reading) answer {
 	}
 
 	s := subject{node: node, part: route.part}
+	var l lookup
 	e.mu.Lock()
 	en := e.entries[node.Name]
-	if en != nil && en.node.UID == node.UID && en.part == route.part {
+	if en == nil || en.node.UID != node.UID || en.part != route.part {
+		en = nil
+	} else if found := en.status; found.server != nil && found.trouble == nil && !r.direct && en.isFresh(time.Now()) {
+		l = lookup{node: node, finding: serverFound, server: found.server, part: found.part}
+	} else {
 		s = en.subject()
 		s.node = node
-	} else {
-		en = nil
 	}
 	e.mu.Unlock()
 
-	a := answerFor(e.lookUp(ctx, s, r))
+	if l.server == nil {
+		l = e.lookUp(ctx, s, r)
+	}
+	a := answerFor(l)
 	a.entry = en
 	return a
+}
+
+func (en *entry) isFresh(now time.Time) bool {
+	return now.Before(en.lookup.due) && en.lookup.isFresh(now, en.status.part)
 }
 
 // A metadataWatcher is called with each answer of InstanceMetadata.

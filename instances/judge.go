@@ -148,7 +148,7 @@ func (d Deletion) weigh(e evidence, f facts) (outcome, evidence) {
 		wait, o = d.BlindHold, hold(ReasonContradicted, whyRejected)
 	case peers.sight == peerVisible:
 		// An API can deny one live server for a moment. A wait that is over does not start again.
-		e.witnessed = e.witnessed.plus(f.lookup.read.Time, d.MissInterval)
+		e.witnessed = e.witnessed.plus(f.lookup, d.MissInterval)
 		if e.waited < d.BlindHold {
 			count = e.witnessed
 		}

@@ -54,8 +54,12 @@ type lookup struct {
 	server *cloud.Server
 	part   *part
 	err    error
-	// read is when the read began. direct says that it was made for this look-up and this node.
+	// began is when the look-up did.
+	began time.Time
+	// read is when the read began. direct says that it was made for this look-up and this node, and
+	// ended is then set.
 	read    store.Stamp
+	ended   time.Time
 	direct  bool
 	listing listing
 
@@ -64,6 +68,10 @@ type lookup struct {
 	namesakes []*cloud.Server
 	searched  bool
 }
+
+// missedAt returns the latest time at which the cloud may have missed the server. A second is ignored,
+// so that a usual read does not put the next one off by a whole pass of the lifecycle loop.
+func (l lookup) missedAt() time.Time { return latest(l.read.Time, l.ended.Add(-time.Second)) }
 
 // A reading says how the entries of one round are read.
 type reading struct {
@@ -142,7 +150,7 @@ func (e *engine) lookUp(ctx context.Context, s subject, r reading) lookup {
 
 func readByID(ctx context.Context, s subject, r reading, id providerid.ID) lookup {
 	reader, q := s.part.reader, r.query(s.part, s)
-	l := lookup{node: s.node, part: s.part, listing: s.reads.listing}
+	l := lookup{node: s.node, began: time.Now(), part: s.part, listing: s.reads.listing}
 
 	var lackedBy store.Stamp
 	if !r.direct {
@@ -163,6 +171,7 @@ func readByID(ctx context.Context, s subject, r reading, id providerid.ID) looku
 
 	l.direct = true
 	l.server, l.read, l.err = reader.Read(ctx, q, id)
+	l.ended = time.Now()
 	if l.err == nil {
 		l.err = reader.CheckMachine(ctx, s.node, l.server)
 		if lackedBy.Seq != 0 {

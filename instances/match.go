@@ -36,7 +36,7 @@ func (e *engine) match(ctx context.Context, s subject, r reading) lookup {
 		}
 	}
 
-	l := lookup{node: s.node, read: r.began, direct: true}
+	l := lookup{node: s.node, began: time.Now(), read: r.began, direct: true}
 	var matches []match
 	for _, parts := range [][]*part{first, last} {
 		hasMatch := slices.ContainsFunc(matches, func(m match) bool { return m.server != nil })
@@ -61,6 +61,7 @@ func (e *engine) match(ctx context.Context, s subject, r reading) lookup {
 func (l lookup) from(m match) lookup {
 	l.part, l.server, l.err = m.part, m.server, m.err
 	l.finding = findingOf(m.server, m.err)
+	l.ended = time.Now()
 	return l
 }
 

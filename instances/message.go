@@ -156,6 +156,10 @@ func whyAlone(p peers) string {
 }
 
 func whyNoPeerFound(p peers) string {
+	if p.anyUnreadable {
+		return fmt.Sprintf("the backend fails to read the servers of other nodes in %s%s, so the API may see none "+
+			"there; check those Nodes' events", p.where, listNames(p))
+	}
 	text := fmt.Sprintf("the API shows no server of the nodes in %s%s", p.where, listNames(p))
 	if p.showsOwn {
 		return text + ", though others are visible; delete these Nodes if their servers were meant to go"

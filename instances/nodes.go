@@ -64,6 +64,11 @@ func (e *engine) SetNodeLister(lister corelisters.NodeLister) {
 	}
 }
 
+func (e *engine) hasSynced() bool {
+	c := e.cluster.Load()
+	return c == nil || c.hasSynced()
+}
+
 // entryFor returns the up-to-date entry of a Node that Kubernetes asks about. It returns nil if no API
 // server made the Node, or if it has been deleted or replaced since.
 func (e *engine) entryFor(node *v1.Node, r route, q question) *entry {

@@ -4,8 +4,8 @@ package instances
 // server look deleted, and so can one failing zone.
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -15,9 +15,12 @@ import (
 // peers is what the deletion rules know of a node's peers.
 type peers struct {
 	sight peerSight
-	// where names the domain, and names has some of the peers that were not found there.
+	// where names the domain of the part, and names has some of the Nodes there.
+	part  *part
 	where string
 	names []string
+	// anyUnreadable says that the server of one of them could not be read.
+	anyUnreadable bool
 	// showsOwn says that the API shows some Node's own server now, in this domain or another.
 	showsOwn bool
 	// cameBack is the Seq of the stamp at which a server of the domain last came back.
@@ -99,6 +102,10 @@ func (e *engine) checkPeers(ctx context.Context, en *entry, l lookup) peers {
 	if en.evidence != nil {
 		m.seq = en.evidence.firstMiss.Seq
 	}
+	// The credentials may have changed just before a namesake was read, even between two pages of a list.
+	for _, namesake := range l.namesakes {
+		m.seq = max(m.seq, namesake.Read.Seq+1)
+	}
 	places := e.placesLocked(en)
 	e.mu.Unlock()
 
@@ -144,7 +151,7 @@ func (e *engine) placesLocked(en *entry) []place {
 	}
 
 	for _, p := range e.parts {
-		for d := range maps.Values(p.domains) {
+		for _, d := range p.domains {
 			// Nodes without labels are no domain of their own, in which the dead would hold each other.
 			if len(d.narrower) == 0 {
 				places = append(places, place{p, d})
@@ -163,16 +170,24 @@ func (e *engine) checkPlace(ctx context.Context, at place, m miss, isAnotherMach
 	far, seesOwnInPart := near, seesOwn
 	if !seesOwn && at.domain != nil {
 		far, seesOwnInPart = e.survey(ctx, place{part: at.part}, m)
+		// Where no Node has labels, one that has no provider ID yet is a peer like any other.
+		seesOwn = seesOwnInPart && at.domain.key == domainKey{}
+	}
+	if seesOwnInPart && !seesOwn {
+		far = e.surveyRegion(ctx, at, m)
 	}
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	result := peers{where: "the cluster", names: near.names, showsOwn: seesOwnInPart}
+	result := peers{
+		part:          at.part,
+		where:         "the cluster",
+		names:         near.names,
+		anyUnreadable: near.anyUnreadable,
+		showsOwn:      seesOwnInPart,
+	}
 	if at.domain != nil {
 		result.where, result.cameBack = at.domain.name, at.domain.cameBack
-	}
-	if seesOwnInPart {
-		far = census{}
 	}
 	seesAnother := m.seesAnotherMachine(at.view())
 	// Without an informer, there may be Nodes that Kubernetes has not asked about.
@@ -188,7 +203,7 @@ func (e *engine) checkPlace(ctx context.Context, at place, m miss, isAnotherMach
 	case near.reportingMissing:
 		result.sight = peersHidden
 	case far.reportingMissing || far.reportingReplaced:
-		result.sight, result.where, result.names = peersHidden, "the cluster", far.names
+		result.sight, result.where, result.names = peersHidden, cmp.Or(far.where, "the cluster"), far.names
 	case knowsAll && near.unannounced == 0 && m.entry.isAnnounced():
 		result.sight = peersAnnounced
 	case knowsAll && near.members <= 1:
@@ -197,4 +212,29 @@ func (e *engine) checkPlace(ctx context.Context, at place, m miss, isAnotherMach
 		result.sight = peersNotFound
 	}
 	return result
+}
+
+// surveyRegion returns the census of another zone in a domain's region, if the API shows no zone there
+// and misses a reporting node's server in that one. A region can be hidden as a whole.
+func (e *engine) surveyRegion(ctx context.Context, at place, m miss) (hidden census) {
+	key := at.domain.key
+	var zones []*domain
+	e.mu.Lock()
+	for _, d := range at.part.domains {
+		if d != at.domain && key.region != "" && d.key.region == key.region && d.key.scope == key.scope {
+			zones = append(zones, d)
+		}
+	}
+	e.mu.Unlock()
+
+	for _, zone := range zones {
+		c, seesOwn := e.survey(ctx, place{at.part, zone}, m)
+		if seesOwn {
+			return census{}
+		}
+		if c.reportingMissing {
+			hidden = c
+		}
+	}
+	return hidden
 }

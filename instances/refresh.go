@@ -3,6 +3,7 @@ package instances
 // This file brings one entry up to date: read, check the peers, judge, store.
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -60,8 +61,7 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 
 // record adds a look-up to an entry. It stores the status that follows, unless the rules need more facts.
 func (e *engine) record(en *entry, l lookup, peers peers, metadata *readMetadata) (_ need, stored bool) {
-	c := e.cluster.Load()
-	synced := c == nil || c.hasSynced()
+	synced := e.hasSynced()
 	defer e.gauge.flush()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -149,7 +149,7 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 		return o.need
 	}
 
-	t := &trouble{Decision: inPart(l.part, decisionFor(f, o))}
+	t := &trouble{Decision: inPart(cmp.Or(f.peers.part, l.part), decisionFor(f, o))}
 	en.status = status{trouble: t}
 	// The addresses and the shutdown taint follow a successor that the kubelet is known to run on.
 	successor := evidence.takenOverBy
@@ -174,7 +174,8 @@ func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
 	case s.server != nil:
 		return s.server.Read.Time.Add(s.part.options.MaxStaleness)
 	case s.trouble.mayPass():
-		return backOff(now, s.trouble.failingSince, maxErrorBackoff)
+		// A read that has hung for the whole back-off is not put off once more.
+		return backOff(now, s.trouble.failingSince, maxErrorBackoff).Add(-min(now.Sub(l.began), maxErrorBackoff))
 	case l.finding == readFailed:
 		return backOff(now, s.trouble.failingSince, maxBackoff)
 	case o.held == ReasonNodeChanged, o.held == ReasonNodesNotSynced:

@@ -46,9 +46,12 @@ func (v *view) changed() {
 type census struct {
 	members, unannounced int
 	anyReports           bool
+	// anyUnreadable says that a member's server was neither found nor missed.
+	anyUnreadable bool
 	// These say that a reporting node's server is missing, or is another machine.
 	reportingMissing, reportingReplaced bool
-	// names are those of some members, the reporting ones first.
+	// where names the domain, and names are those of some members, the reporting ones first.
+	where string
 	names []string
 }
 
@@ -256,6 +259,7 @@ func (e *engine) censusLocked(at place) census {
 
 	for en := range e.membersLocked(at) {
 		count(en)
+		c.anyUnreadable = c.anyUnreadable || en.evidence == nil && !en.reads.found
 		if !mapper.Reporting(en.node) {
 			silent = append(silent, en.node.Name)
 			continue
@@ -270,6 +274,7 @@ func (e *engine) censusLocked(at place) census {
 
 	// A silent Node without labels may be in this domain, unless its server is in sight.
 	if at.domain != nil {
+		c.where = at.domain.name
 		loose := []entrySet{e.unbound}
 		for d := range at.domain.wider {
 			loose = append(loose, d.members)

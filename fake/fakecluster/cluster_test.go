@@ -17,6 +17,7 @@ import (
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/fake/fakecluster"
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 func TestMain(m *testing.M) {
@@ -83,7 +84,8 @@ func TestRunsRepeat(t *testing.T) {
 				cloud.Add(fake.Server{Name: name})
 				must(t, c.Add(fake.Node(name, fake.ProviderID("fake://"+name))))
 			}
-			adapter, err := instances.New(cloud, fake.IDs, instances.Options{})
+			// Without reuse, the requests come in the order of the controllers' calls.
+			adapter, err := instances.New(cloud, fake.IDs, instances.Options{MaxStaleness: mapper.Off})
 			must(t, err)
 			must(t, c.Start(adapter))
 			time.Sleep(time.Minute)

@@ -46,12 +46,17 @@ func TestMetrics(t *testing.T) {
 		cloud.Inject(fake.Fault{ID: "hangs", Hang: true})
 		cloud.Inject(fake.Fault{ID: "busy", Throttle: time.Second})
 		adapter, _ := instances.New(cloud, fake.IDs, instances.Options{MaxStaleness: time.Minute, Hooks: observe.WithEvents(hooks, nil)})
-		for _, name := range []string{"up", "up", "missing", "fails", "hangs", "busy"} {
-			adapter.Decide(t.Context(), fake.Node(name, fake.ProviderID("fake://"+name), fake.Ready(v1.ConditionFalse)))
+		node := func(name string) *v1.Node {
+			return fake.Node(name, fake.ProviderID("fake://"+name), fake.Age(time.Hour), fake.Ready(v1.ConditionFalse))
+		}
+		up := node("up")
+		for _, node := range []*v1.Node{up, up, node("missing"), node("fails"), node("hangs"), node("busy")} {
+			adapter.Decide(t.Context(), node)
 		}
 
 		got := gather(t)
 		if diff := cmp.Diff(map[string]float64{
+			"requests_total lookup_by_name ok": 1, "request_duration_seconds lookup_by_name": 0,
 			"requests_total lookup_by_id ok": 1, "requests_total lookup_by_id not_found": 1, "requests_total lookup_by_id error": 1,
 			"requests_total lookup_by_id timeout": 1, "requests_total lookup_by_id throttled": 1, "request_duration_seconds lookup_by_id": 30,
 			"cache_lookups_total hit": 1, "cache_lookups_total miss": 5, "nodes_held KubeletReporting": 1,
@@ -60,7 +65,7 @@ func TestMetrics(t *testing.T) {
 		}, got); diff != "" {
 			t.Error(diff)
 		}
-		if diff := cmp.Diff(map[string]int{"request": 5, "cache": 6, "decision": 6, "held": 1}, passedOn); diff != "" {
+		if diff := cmp.Diff(map[string]int{"request": 6, "cache": 6, "decision": 6, "held": 1}, passedOn); diff != "" {
 			t.Error(diff)
 		}
 	})
@@ -106,18 +111,22 @@ func TestEachPartHasItsOwnSeries(t *testing.T) {
 	}
 }
 
-func TestEventsComeOnlyWithAChange(t *testing.T) {
+func TestEventsComeOnlyWithAChange(t *testing.T) { synctest.Test(t, testEventsComeOnlyWithAChange) }
+
+func testEventsComeOnlyWithAChange(t *testing.T) {
 	recorder := record.NewFakeRecorder(10)
 	cloud := fake.New(fake.Server{Name: "n"})
 	adapter, _ := instances.New(cloud, fake.IDs, instances.Options{Hooks: observe.WithEvents(instances.Hooks{}, recorder)})
 	cloud.Inject(fake.Fault{Err: errors.New(strings.Repeat("<html>", 1000)), Times: 2})
+	node := fake.Node("n", fake.Age(0))
 	for range 4 {
-		adapter.Decide(t.Context(), fake.Node("n"))
+		adapter.Decide(t.Context(), node)
+		time.Sleep(time.Minute)
 	}
 	if len(recorder.Events) != 2 {
 		t.Fatalf("%d events, want 2", len(recorder.Events))
 	}
-	if e := <-recorder.Events; !strings.HasPrefix(e, `Warning LookupFailed node "n"`) || !strings.HasSuffix(e, "credentials") || len(e) > 1050 {
+	if e := <-recorder.Events; !strings.HasPrefix(e, `Warning LookupFailed node "n"`) || !strings.HasSuffix(e, "cloud's API") || len(e) > 1050 {
 		t.Errorf("first event: %s", e)
 	}
 	if e := <-recorder.Events; !strings.HasPrefix(e, "Normal ServerFound") {

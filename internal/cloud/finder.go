@@ -178,7 +178,6 @@ func (f finder[S]) ForID(ctx context.Context, id providerid.ID) (mapper.Server[S
 func (f finder[S]) All(ctx context.Context) ([]mapper.Server[S], error) {
 	q := f.reader.NewQuery(nil)
 	q.Fresh.After = max(q.Fresh.After, f.reader.Invalidated())
-	q.Fresh.FromEnd = true
 	list, err := f.reader.store.List(ctx, q.Need)
 	if err != nil {
 		return nil, err

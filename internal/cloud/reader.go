@@ -108,6 +108,7 @@ func (r *Reader) NewQuery(node *v1.Node) Query {
 	q := Query{Node: node, Began: store.Now()}
 	q.Class = request.OnDemand
 	q.Fresh = r.Reuse(q.Began)
+	q.Fresh.FromEnd = true
 	if r.options.MaxStaleness > 0 {
 		q.Demand = 1
 	}

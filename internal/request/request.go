@@ -26,9 +26,9 @@ const (
 	classes
 )
 
-// attempts is how often a request of each class is sent before its error is returned. An error costs
-// a joining node the most, because Kubernetes then backs off for up to 17 minutes.
-var attempts = [classes]int{Join: 4, Poll: 3, Confirm: 3, Retry: 2, Sweep: 2, OnDemand: 1}
+// attempts is how often a request of each class is sent before its error is returned. A deletion
+// takes a dozen requests in a row, which have to get through an API that fails half of all calls.
+var attempts = [classes]int{Join: 4, Poll: 4, Confirm: 4, Retry: 4, Sweep: 2, OnDemand: 1}
 
 // isSerial reports whether the caller handles one node after another, so that a wait for one node
 // delays all the rest.

@@ -209,7 +209,6 @@ func (s *Store[V]) freshListLocked(name string, fresh Fresh) *List[V] {
 func (s *Store[V]) beginLocked(ctx context.Context, scope *scope[V], need Need, maxPages int) {
 	call := &listCall[V]{began: Now(), done: make(chan struct{})}
 	scope.current = call
-	scope.passedOver = nil
 
 	go func() {
 		pages := 0

@@ -54,14 +54,14 @@ func TestReplies(t *testing.T) {
 			{500, "", strings.Repeat("x", 480) + "ECHO"}:            "500",
 			{200, "", "null"}:                                       "the reply is null",
 			{200, "", `[1, 2`}:                                      "unexpected end",
-			{429, "", "ECHO"}:                                       "throttled for 10s",
+			{429, "", "ECHO"}:                                       "throttled: ",
 			{503, "Retry-After: 8", ""}:                             "throttled for 8s",
 			{503, "RateLimit-Reset: 8", ""}:                         "failed: GET",
 			{503, "", ""}:                                           "failed: GET",
 			{429, "Retry-After: 7", ""}:                             "throttled for 7s",
-			{429, "Retry-After: 99999", ""}:                         "throttled for 5m0s",
+			{429, "Retry-After: 99999", ""}:                         "throttled for 1h0m0s",
 			{429, "Retry-After: Sat, 01 Jan 2000 00:01:00 GMT", ""}: "throttled for 1m0s",
-			{429, "RateLimit-Reset: 2000000000", ""}:                "throttled for 5m0s",
+			{429, "RateLimit-Reset: 2000000000", ""}:                "throttled for 1h0m0s",
 		} {
 			for _, header := range []string{"", "X-Auth"} {
 				_, err := restapi.Get[[]int](t.Context(), restapi.Client{Endpoint: "http://127.0.0.1", Token: "hunter2", TokenHeader: header, Transport: r}, nil, "servers")

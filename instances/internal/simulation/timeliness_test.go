@@ -6,6 +6,7 @@ package simulation
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/instancekit/instancekit/mapper"
@@ -189,13 +190,21 @@ func (w *world) overdueDeletion(n *node, dead span, plainDid time.Duration) (at 
 		if wait, row = w.longestWait(n, t); wait == never || !s.silent || !w.canFind(s, t) {
 			return false
 		}
-		if !w.mayFail(s.machine, span{t - missInterval, t + missInterval}) {
+		if !w.mayFail(s.machine, span{t - missInterval, t + missInterval}) && !w.hasGhost(t) {
 			waited += second
 		}
 		// The limit has the misses' minute in it.
 		return t >= plainDid && (wait <= missesWait || waited >= wait)
 	})
 	return at, row
+}
+
+// hasGhost reports whether an adapter without an informer may still take a deleted Node for one that
+// reports. It learns otherwise only when two sweeps have passed that Node over.
+func (w *world) hasGhost(t time.Duration) bool {
+	return !w.informer && slices.ContainsFunc(w.nodes, func(n *node) bool {
+		return n.life.to <= t && t-n.life.to < 3*sweepPeriod && !n.last().silent
+	})
 }
 
 // longestWait is the table of docs/deletion.md, for a dead server's Node while the API tells the truth.
@@ -224,7 +233,14 @@ func (w *world) longestWait(n *node, t time.Duration) (wait time.Duration, row s
 		return blindHold, "a kubelet has contradicted the API"
 	}
 	if !isInitialized(s) {
-		// A Node without labels belongs to any domain that is out of sight.
+		// A Node without labels belongs to any domain that is out of sight, and one without a provider
+		// ID also to a part that has no Nodes.
+		for _, p := range w.parts {
+			isIn := func(other *node) bool { return other.life.has(t) && strings.HasPrefix(other.at(t).providerID, p.name) }
+			if s.providerID == "" && !slices.ContainsFunc(w.nodes, isIn) && wait < blindHold {
+				wait, row = blindHold, "it may be in a part that has no other Node"
+			}
+		}
 		for _, other := range w.nodes {
 			if other != n && other.life.has(t) {
 				if otherWait, otherRow := w.waitAsPeerOf(other, n, t); otherWait > wait {
@@ -265,6 +281,12 @@ func (w *world) waitForPeers(n *node, domain string, t time.Duration) (time.Dura
 // peersAtWorst counts a Node's peers. A Node without labels is in every domain, and vouches for none.
 func (w *world) peersAtWorst(n *node, t time.Duration, isIn func(*machine) bool) (v peerView) {
 	others := w.others(n, t)
+	for _, other := range w.nodes {
+		// A Node without a provider ID may be in any part.
+		if other != n && other.life.has(t) && other.at(t).providerID == "" && !slices.Contains(others, other) {
+			others = append(others, other)
+		}
+	}
 	isVisible := func(other *node) bool {
 		s := other.at(t)
 		// Without an informer, the adapter learns of a Node's domain only from the next sweep.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
-	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/mapper/nodegroup"
 	"github.com/instancekit/instancekit/mapper/nodegroup/clusterapi"
 )
