@@ -152,41 +152,49 @@ func readByID(ctx context.Context, s subject, r reading, id providerid.ID) looku
 	reader, q := s.part.reader, r.query(s.part, s)
 	l := lookup{node: s.node, began: time.Now(), part: s.part, listing: s.reads.listing}
 
+	var earlier *cloud.Server
 	var lackedBy store.Stamp
 	if !r.direct {
-		var server *cloud.Server
-		server, lackedBy = reader.Reused(ctx, q, id)
-		if server != nil && server.FromList() {
-			l.listing = listed
-		}
-		if server != nil && s.mayReuse(ctx, server) {
-			l.finding, l.server, l.read = serverFound, server, server.Read
-			return l
-		}
-		if lackedBy.Seq != 0 && s.mayMissByList() {
-			l.finding, l.err, l.read = serverMissing, cloud.NoServer(id), lackedBy
-			return l
-		}
+		earlier, lackedBy = reader.Reused(ctx, q, id)
+	}
+	if earlier != nil && earlier.FromList() {
+		l.listing = listed
+	}
+	// A stale list can still show a server that has been missed, so a direct read has the last word.
+	isUsable := earlier != nil && s.mayReuse(ctx, earlier)
+	if isUsable && !s.isAbsent() {
+		return l.found(earlier)
+	}
+	if lackedBy.Seq != 0 && s.mayMissByList() {
+		l.finding, l.err, l.read = serverMissing, cloud.NoServer(id), lackedBy
+		return l
 	}
 
-	l.direct = true
-	l.server, l.read, l.err = reader.Read(ctx, q, id)
-	l.ended = time.Now()
-	if l.err == nil {
-		l.err = reader.CheckMachine(ctx, s.node, l.server)
-		if lackedBy.Seq != 0 {
-			l.listing = omitted
-		}
+	server, read, err := reader.Read(ctx, q, id)
+	if err == nil {
+		err = reader.CheckMachine(ctx, s.node, server)
 	}
-	l.finding = findingOf(l.server, l.err)
+	if l.finding = findingOf(server, err); l.finding == readFailed && isUsable {
+		return l.found(earlier) // Some APIs list a server that they refuse to read.
+	}
+	if server != nil && lackedBy.Seq != 0 {
+		l.listing = omitted
+	}
+	l.server, l.read, l.err = server, read, err
+	l.direct, l.ended = true, time.Now()
+	return l
+}
+
+func (l lookup) found(server *cloud.Server) lookup {
+	l.finding, l.server, l.read = serverFound, server, server.Read
 	return l
 }
 
 // mayReuse reports whether an earlier record proves that the node's server is there. One that could get
-// the Node deleted, or that disagrees with a miss, takes a direct read.
+// the Node deleted takes a direct read.
 func (s subject) mayReuse(ctx context.Context, server *cloud.Server) bool {
 	reader := s.part.reader
-	if s.isAbsent() || server.State == mapper.StateTerminated || reader.CheckMachine(ctx, s.node, server) != nil {
+	if server.State == mapper.StateTerminated || reader.CheckMachine(ctx, s.node, server) != nil {
 		return false
 	}
 	// A reporting kubelet shows that an initialized node's machine is there.

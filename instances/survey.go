@@ -266,7 +266,8 @@ func (e *engine) censusLocked(at place) census {
 		}
 		c.anyReports = true
 		reporting = append(reporting, en.node.Name)
-		if en.evidence != nil {
+		// A miss that only errors have followed for long says nothing about now.
+		if en.evidence != nil && time.Since(en.evidence.lastMiss) < directMissTrust {
 			c.reportingReplaced = c.reportingReplaced || en.evidence.finding.isAnotherMachine()
 			c.reportingMissing = c.reportingMissing || en.evidence.finding == serverMissing
 		}
