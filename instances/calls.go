@@ -120,6 +120,7 @@ func (e *engine) begin(ctx context.Context, node *v1.Node, q question) (a answer
 // judgeOneRead answers for a Node that has no entry, and so neither a past nor peers.
 func (e *engine) judgeOneRead(ctx context.Context, node *v1.Node, r route) answer {
 	l := e.lookUp(ctx, subject{node: node, part: r.part}, reading{began: store.Now(), class: request.OnDemand, direct: true})
+	l.log(ctx)
 	if !l.finding.isAbsence() {
 		return answerFor(l)
 	}

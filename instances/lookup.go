@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/internal/cloud"
 	"github.com/instancekit/instancekit/internal/request"
@@ -252,4 +253,26 @@ func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup 
 	namesakes, err := reader.Namesakes(ctx, r.query(s.part, s), id, s.takenOver)
 	l.namesakes, l.searched = namesakes, err == nil
 	return l
+}
+
+// log says at level 4 how a node was looked up.
+func (l lookup) log(ctx context.Context) {
+	logger := klog.FromContext(ctx).V(4)
+	if !logger.Enabled() {
+		return
+	}
+	how := "direct read"
+	if !l.direct || l.server != nil && l.server.FromList() {
+		how = "list or earlier read"
+	}
+	by := "by ID"
+	if l.node.Spec.ProviderID == "" {
+		by = "by the matchers"
+	}
+	var found cloud.Server
+	if l.server != nil {
+		found = *l.server
+	}
+	logger.Info("Looked up a server",
+		"node", klog.KObj(l.node), "how", how+" "+by, "found", found.ID.String(), "state", found.State, "err", l.err)
 }

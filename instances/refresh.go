@@ -32,6 +32,7 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 	e.mu.Unlock()
 
 	l := e.lookUp(ctx, s, r).withNamesakes(ctx, s, r)
+	l.log(ctx)
 	var metadata *readMetadata
 	if l.finding == serverFound && mapper.Uninitialized(s.node) {
 		metadata = l.part.readMetadata(ctx, r.query(l.part, s), l.server)

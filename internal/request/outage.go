@@ -45,11 +45,14 @@ func keyOf(r Request) outageKey {
 	return outageKey{op: r.Op, domain: r.Domain, serial: r.Class.isSerial()}
 }
 
-// nextTrial returns when the request may be sent, and why not sooner. A joining node's request is
-// never held back, since Kubernetes' own back-off already spaces those out.
+// passesOutages reports whether a class is never held back. Its requests are for nodes that are new, or
+// whose last read worked. One that fails is of the class Retry next time.
+func (c Class) passesOutages() bool { return c == Join || c == Confirm }
+
+// nextTrial returns when the request may be sent, and why not sooner.
 func (o *outages) nextTrial(r Request, now time.Time) (time.Time, error) {
 	current := o.failing[keyOf(r)]
-	if current == nil || len(current.subjects) < outageSubjects || r.Class == Join {
+	if current == nil || len(current.subjects) < outageSubjects || r.Class.passesOutages() {
 		return time.Time{}, nil
 	}
 	if now.Sub(current.lastActive) >= outageMemory {
@@ -63,7 +66,7 @@ func (o *outages) nextTrial(r Request, now time.Time) (time.Time, error) {
 }
 
 func (o *outages) sent(r Request, now time.Time) {
-	if current := o.failing[keyOf(r)]; current != nil && r.Class != Join {
+	if current := o.failing[keyOf(r)]; current != nil && !r.Class.passesOutages() {
 		current.lastTrial = now
 	}
 }
