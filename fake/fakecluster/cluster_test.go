@@ -1,8 +1,11 @@
 package fakecluster_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,12 +15,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/fake/fakecluster"
 	"github.com/instancekit/instancekit/instances"
-	"github.com/instancekit/instancekit/mapper"
 )
 
 func TestMain(m *testing.M) {
@@ -74,27 +77,44 @@ func TestControllersFollowTheOptionsAndStop(t *testing.T) {
 	})
 }
 
+// callLog is an InstancesV2 that logs its calls, each of which takes a moment.
+type callLog struct {
+	cloudprovider.InstancesV2
+	mu    sync.Mutex
+	calls []string
+}
+
+func (l *callLog) log(method string, node *v1.Node) {
+	l.mu.Lock()
+	l.calls = append(l.calls, method+" "+node.Name)
+	l.mu.Unlock()
+	time.Sleep(20 * time.Millisecond)
+}
+
+func (l *callLog) InstanceExists(_ context.Context, node *v1.Node) (bool, error) {
+	l.log("InstanceExists", node)
+	return false, errors.New("unknown")
+}
+
+func (l *callLog) InstanceMetadata(_ context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+	l.log("InstanceMetadata", node)
+	return nil, errors.New("unknown")
+}
+
 func TestRunsRepeat(t *testing.T) {
-	run := func() (calls []fake.Call) {
+	run := func() []string {
+		var log callLog
 		fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, c *fakecluster.Cluster) {
-			cloud := fake.New()
-			cloud.Inject(fake.Fault{Latency: 20 * time.Millisecond})
 			for i := range 30 {
-				name := fmt.Sprint("n", i)
-				cloud.Add(fake.Server{Name: name})
-				must(t, c.Add(fake.Node(name, fake.ProviderID("fake://"+name))))
+				must(t, c.Add(fake.Node(fmt.Sprint("n", i))))
 			}
-			// Without reuse, the requests come in the order of the controllers' calls.
-			adapter, err := instances.New(cloud, fake.IDs, instances.Options{MaxStaleness: mapper.Off})
-			must(t, err)
-			must(t, c.Start(adapter))
+			must(t, c.Start(&log))
 			time.Sleep(time.Minute)
-			calls = cloud.Calls()
 		})
-		return calls
+		return log.calls[:min(len(log.calls), 300)]
 	}
 	first := run()
-	if diff := cmp.Diff(first, run()); diff != "" || len(first) < 90 {
+	if diff := cmp.Diff(first, run()); diff != "" || len(first) < 300 {
 		t.Errorf("%d calls, and the second run differs by:\n%s", len(first), diff)
 	}
 }
