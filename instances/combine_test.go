@@ -119,12 +119,13 @@ func TestOnePartsTroubleStaysWithItsNodes(t *testing.T) {
 	} {
 		withTwoParts(t, name, func(w *twoParts) {
 			w.metalOptions.RequestsPerSecond = tc.rate
+			w.metalOptions.Deletion.BlindHold = 5 * time.Minute // The story outlasts it.
 			metal := slices.Concat(w.metalFleet("up", 1, ready), w.metalFleet("silent", 30))
 			w.fleet("vm", 4, "", ready)
 			w.metal.Inject(tc.fault)
 			w.start()
 
-			for round, wait := range []time.Duration{time.Second, 40 * time.Minute} {
+			for round, wait := range []time.Duration{time.Second, 10 * time.Minute} {
 				w.after(wait)
 				stopped, removed, joining := fmt.Sprint("vm", 0), fmt.Sprint("vm", round+1), fmt.Sprint("new", round)
 				w.cloud.Stop(stopped)
@@ -195,10 +196,13 @@ func TestANodeWithoutAnIDIsAskedOfEveryPart(t *testing.T) {
 		w.add(newNode("n", fake.Age(time.Hour), silent))
 		end := w.metal.Inject(fake.Fault{Blind: true})
 		w.start()
-		w.after(time.Hour)
+		w.after(pastHold)
 		w.decides("n", instances.ReasonNoWitness, "metal", "up0")
+
+		// The witness comes back, and the time in which the part was blind does not count.
 		end()
-		w.after(7 * time.Minute)
+		w.keptFor(withinHold, "n")
+		w.after(pastHold - withinHold)
 		w.gone("n")
 	})
 	withTwoParts(t, "a hit in one part starts the other's misses again", func(w *twoParts) {
@@ -206,6 +210,9 @@ func TestANodeWithoutAnIDIsAskedOfEveryPart(t *testing.T) {
 		w.combined = combine(w,
 			newPart(w, "vms", w.cloud, fake.IDs, w.options),
 			newPart(w, "metal", w.metal, metalIDs, w.metalOptions))
+		for _, peer := range slices.Concat(w.fleet("vm", 1, "", ready), w.metalFleet("up", 1, ready)) {
+			w.combined.Decide(w.Context(), w.Node(peer))
+		}
 		w.add(newNode("n", fake.Age(time.Hour), silent))
 		for _, want := range []instances.Reason{confirming, confirming, "", confirming, confirming, notFound} {
 			w.cloud.Remove("n")
@@ -248,15 +255,18 @@ func TestANodeWithoutAnIDGetsOneBackOffAndOneEvent(t *testing.T) {
 		w.metalOptions.Hooks = w.options.Hooks
 		w.add(newNode("n"))
 		w.start()
-		w.after(20 * time.Minute)
+		w.after(12 * time.Minute)
+		w.cloud.ResetCalls()
+		w.metal.ResetCalls()
+		w.after(8 * time.Minute)
 
 		mu.Lock()
 		defer mu.Unlock()
 		if want := []string{"KubeletReporting=1", "KubeletReporting"}; !slices.Equal(story, want) {
 			w.Errorf("got %v, want %v", story, want)
 		}
-		if vms, metal := len(w.cloud.Calls()), len(w.metal.Calls()); vms != metal || vms > 20 {
-			w.Errorf("%d and %d requests, want the same number, up to 20", vms, metal)
+		if vms, metal := len(w.cloud.Calls()), len(w.metal.Calls()); vms != 2 || metal != 2 {
+			w.Errorf("%d and %d requests in the last 8 minutes, want one of each part every 4", vms, metal)
 		}
 	})
 }

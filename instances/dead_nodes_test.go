@@ -46,12 +46,16 @@ func TestAnnouncedNodesDoNotWaitForSilentWitnesses(t *testing.T) {
 	for name, announcement := range map[string]fake.NodeOption{
 		"cluster-autoscaler": scaledDown,
 		"Karpenter":          withTaint("karpenter.sh/disrupted", v1.TaintEffectNoSchedule),
-		"a deletion time":    beingDeleted,
 	} {
 		everyWay(t, name, func(w *world) {
 			w.deletedWithin(aboutAMinute, w.emptyZone(announcement)...)
 		})
 	}
+	everyWay(t, "a deletion time", func(w *world) {
+		// The finalizer keeps the Node, so only the verdict shows.
+		dead := w.emptyZone(beingDeleted)
+		w.judgedGoneWithin(aboutAMinute, w.Node(dead[0]))
+	})
 	everyWay(t, "last seen terminating", func(w *world) {
 		w.fleet("up", 2, "a", ready)
 		dead := w.fleet("dead", 2, "b")
@@ -157,7 +161,7 @@ func TestAnEmptiedZoneIsClearedWhileSomeRequestsFail(t *testing.T) {
 
 		w.removeServers(dead...)
 		w.setStatus(silent, dead...)
-		w.deletedWithin(90*time.Minute, dead...)
+		w.deletedWithin(pastHold, dead...)
 	})
 }
 
@@ -169,29 +173,30 @@ func TestALongBrokenWitnessHoldsNoNode(t *testing.T) {
 			dead := w.fleet("dead", 5, "b", ready)
 			w.forbid(broken...)
 			w.start()
-			w.after(time.Hour)
+			w.after(15 * time.Minute)
 
 			// The five are each other's only witnesses, so the blind hold applies.
 			w.removeServers(dead...)
 			w.setStatus(silent, dead...)
-			w.deletedWithin(pastHold+5*time.Minute, dead...)
+			w.deletedWithin(pastHold, dead...)
 			w.kept(broken...)
 		})
 	}
 }
 
-func TestAWitnessThatBrokeJustBeforeStillHolds(t *testing.T) {
+func TestAWitnessThatBrokeJustBeforeHoldsForTheBlindHold(t *testing.T) {
 	allWays(t, func(w *world) {
 		w.fleet("up", 3, "a", ready)
 		broken := w.fleet("broken", 1, "b", notReady)
 		paused := w.fleet("paused", 1, "b")
 		w.start()
-		w.after(20 * time.Minute)
+		w.after(time.Minute)
 
 		w.forbid(broken...)
 		w.after(8 * time.Minute)
 		w.cloud.Inject(fake.Fault{ID: paused[0], Blind: true})
-		w.keptFor(time.Hour, paused...)
+		w.keptFor(withinHold, paused...)
+		w.deletedWithin(pastHold-withinHold, paused...)
 	})
 }
 

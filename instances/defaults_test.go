@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
@@ -13,7 +15,7 @@ func TestDeletionOffIsShownOnlyForANodeThatWouldBeDeleted(t *testing.T) {
 	allWays(t, func(w *world) {
 		w.options.Deletion.Never = true
 		w.fleet("peer", 1, "a", ready)
-		w.add(oldNode("dead"))
+		w.add(oldNode("dead", fake.Label(v1.LabelTopologyZone, "a")))
 		hidden := w.fleet("hidden", 2, "b")
 		w.cloud.Inject(fake.Fault{Zone: "b", Blind: true})
 		w.add(oldNode("young", fake.Age(0)))
@@ -24,7 +26,7 @@ func TestDeletionOffIsShownOnlyForANodeThatWouldBeDeleted(t *testing.T) {
 		w.decides(w.Node("young"), instances.ReasonNodeTooNew)
 		w.after(10 * time.Minute)
 		w.decides(w.Node(hidden[0]), instances.ReasonNoWitness)
-		w.keptFor(time.Hour, "dead", "young")
+		w.keptFor(pastHold-10*time.Minute, "dead", "young")
 		w.decides(w.Node("dead"), instances.ReasonDeletionOff)
 	})
 }

@@ -4,7 +4,9 @@ package instances_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,6 +24,19 @@ func (w *world) steps(node *v1.Node, reasons ...instances.Reason) {
 	for _, reason := range reasons {
 		w.decides(node, reason)
 		w.after(30 * time.Second)
+	}
+}
+
+// judgedGoneWithin asks about a node until the verdict is gone.
+func (w *world) judgedGoneWithin(limit time.Duration, node *v1.Node) {
+	w.Helper()
+	var d instances.Decision
+	isGone := func() bool {
+		d = w.ccm.Decide(w.Context(), node)
+		return d.Verdict == instances.Gone
+	}
+	if !w.waitFor(limit, isGone) {
+		w.Fatalf("after %s: %s [%s]", limit, d.Message, d.Reason)
 	}
 }
 
@@ -84,36 +99,44 @@ func TestDirectReadRule(t *testing.T) {
 }
 
 func TestPersistenceRule(t *testing.T) {
-	for name, interruption := range map[string]struct {
-		fault  fake.Fault
-		reason instances.Reason
-	}{
-		"a hit":     {reason: instances.ReasonServerFound},
-		"an error":  {fake.Fault{Err: errAPI, For: time.Second}, instances.ReasonLookupFailed},
-		"blindness": {fake.Fault{Blind: true, For: time.Second}, blind},
-	} {
-		everyWay(t, name+" starts the count again", func(w *world) {
-			w.fleet("up", 1, "", ready)
-			w.add(oldNode("n"))
-			w.sync(w.watch())
-			node := w.Node("n")
-			w.steps(node, confirming, confirming)
-			w.cloud.Add(fake.Server{Name: "n"})
-			w.cloud.Inject(interruption.fault)
-			w.steps(node, interruption.reason)
-			w.cloud.Remove("n")
-			w.steps(node, confirming, confirming, notFound)
-		})
+	// interrupt has one miss counted, and then one read of the server made under a fault.
+	interrupt := func(w *world, fault fake.Fault, reason instances.Reason) {
+		w.fleet("up", 1, "", ready)
+		w.add(oldNode("n"))
+		w.sync(w.watch())
+		w.steps(w.Node("n"), confirming)
+
+		w.cloud.Add(fake.Server{Name: "n"})
+		w.cloud.Inject(fault)
+		w.steps(w.Node("n"), reason)
+		w.cloud.Remove("n")
+		w.after(time.Second)
 	}
-	everyWay(t, "blindness starts the count again when the witnesses are silent too", func(w *world) {
+	everyWay(t, "a hit starts the count again", func(w *world) {
+		interrupt(w, fake.Fault{}, instances.ReasonServerFound)
+		w.steps(w.Node("n"), confirming, confirming, notFound)
+	})
+	everyWay(t, "an error neither counts nor starts the count again", func(w *world) {
+		interrupt(w, fake.Fault{Err: errAPI, For: time.Second}, instances.ReasonLookupFailed)
+		w.steps(w.Node("n"), confirming, notFound)
+	})
+	everyWay(t, "a miss while the API is blind does not count", func(w *world) {
+		interrupt(w, fake.Fault{Blind: true, For: time.Second}, blind)
+		w.steps(w.Node("n"), confirming, notFound)
+	})
+	everyWay(t, "nor does one while the silent witnesses are missing", func(w *world) {
 		w.fleet("off", 1, "")
 		w.add(oldNode("n"))
 		w.sync(w.watch())
-		w.steps(w.Node("n"), confirming, confirming)
+		w.steps(w.Node("n"), confirming)
 		w.cloud.Inject(fake.Fault{Blind: true, For: time.Second})
-		w.steps(w.Node("n"), blind, confirming, confirming, notFound)
+		w.steps(w.Node("n"), blind)
+		w.decides(w.Node("off0"), instances.ReasonServerFound)
+		w.steps(w.Node("n"), confirming, notFound)
 	})
 	everyWay(t, "a report from the kubelet starts the count again", func(w *world) {
+		w.options.Deletion.BlindHold = mapper.Off // The report also contradicts the cloud.
+		w.fleet("up", 1, "", ready)
 		w.add(oldNode("n"))
 		w.sync(w.watch())
 		w.steps(w.Node("n"), confirming, confirming)
@@ -122,13 +145,15 @@ func TestPersistenceRule(t *testing.T) {
 		w.after(time.Second)
 		w.steps(w.Node("n"), confirming, confirming, notFound)
 	})
-	everyWay(t, "a successor does not inherit the count", func(w *world) {
+	everyWay(t, "a new Node of the same name does not inherit the count", func(w *world) {
 		w.build()
+		w.showPeer()
 		w.steps(oldNode("n"), confirming, confirming)
 		w.steps(oldNode("n"), confirming, confirming, notFound)
 	})
 	everyWay(t, "quick misses count once", func(w *world) {
 		w.build()
+		w.showPeer()
 		node := oldNode("n")
 		for range 60 {
 			w.decides(node, confirming)
@@ -136,22 +161,32 @@ func TestPersistenceRule(t *testing.T) {
 		}
 		w.decides(node, notFound)
 	})
-	inWorld(t, instances.Options{}, false, func(w *world) { // a slow miss does not count after a later hit
+	everyWay(t, "a slow miss does not count after a later hit", func(w *world) {
 		w.options.Deletion.Misses = 1
-		w.build()
-		node := oldNode("n")
-		w.cloud.Inject(fake.Fault{Latency: 10 * time.Second, Times: 1})
-		slow := make(chan instances.Decision)
-		go func() { slow <- w.ccm.Decide(w.Context(), node) }()
+		var once sync.Once
+		w.byID = func(s fake.Server, err error) (fake.Server, error) {
+			var delay time.Duration
+			once.Do(func() { delay = 10 * time.Second })
+			time.Sleep(delay)
+			return s, err
+		}
+		w.add(oldNode("n"), oldNode("dead"))
+		w.sync(w.watch())
+		slow := make(chan instances.Decision, 1)
+		go func() { slow <- w.ccm.Decide(w.Context(), w.Node("n")) }()
 		w.after(time.Second)
+
+		// The server is read a second time as the dead node's witness.
 		w.cloud.Add(fake.Server{Name: "n"})
-		w.decides(node, instances.ReasonServerFound)
+		w.decides(w.Node("dead"), notFound)
+		w.fleet("up", 1, "", ready)
 		if d := <-slow; d.Verdict == instances.Gone {
 			w.Errorf("got %+v", d)
 		}
 	})
 	everyWay(t, "a caller that gives up changes nothing", func(w *world) {
 		w.build()
+		w.showPeer()
 		node := oldNode("n")
 		w.steps(node, confirming, confirming)
 		ctx, cancel := context.WithCancel(w.Context())
@@ -159,29 +194,41 @@ func TestPersistenceRule(t *testing.T) {
 		if d := w.ccm.Decide(ctx, node); d.Verdict != instances.Unknown {
 			w.Errorf("got %+v", d)
 		}
+		w.after(0)
 		w.steps(node, notFound)
 	})
 }
 
 func TestWitnessRule(t *testing.T) {
-	everyWay(t, "without a lister, witnesses are the nodes asked about lately", func(w *world) {
+	everyWay(t, "without an informer, witnesses are the nodes that the sweep asks about", func(w *world) {
 		w.build()
-		node := oldNode("n")
-		w.decides(oldNode("up", ready), instances.ReasonKubeletReporting)
-		for range 10 {
-			w.decides(node, blind)
-			w.after(time.Minute)
+		node, witness := oldNode("n"), oldNode("up", ready)
+		// sweep asks about the nodes every 5 minutes and about the silent one every minute, which stays held.
+		sweep := func(d time.Duration, nodes ...*v1.Node) {
+			for minute := range int(d.Minutes()) {
+				for _, each := range nodes {
+					if minute%5 == 0 {
+						_, _ = w.ccm.InstanceMetadata(w.Context(), each) // Every server is missing.
+					}
+				}
+				w.decides(node, blind)
+				w.after(time.Minute)
+			}
 		}
-		w.after(6 * time.Minute)
-		w.steps(node, confirming, confirming, notFound)
+		sweep(40*time.Minute, witness, node)
+
+		// The witness's Node is deleted. The hold begins when two sweeps have passed it over.
+		sweep(35*time.Minute, node)
+		w.judgedGoneWithin(5*time.Minute, node)
 	})
-	everyWay(t, "a failing read of a witness holds for good", func(w *world) {
+	everyWay(t, "a failing read of the only witness holds for the blind hold", func(w *world) {
 		nodes := w.fleet("n", 2, "")
-		w.cloud.Inject(fake.Fault{ID: "n1", Err: errAPI})
+		w.forbid("n1")
 		w.cloud.Remove("n0")
 		w.start()
-		w.after(time.Hour)
-		w.kept(nodes...)
+		w.keptFor(withinHold, nodes...)
+		w.deletedWithin(pastHold-withinHold, "n0")
+		w.kept("n1")
 	})
 	everyWay(t, "a node alone in its zone has witnesses elsewhere", func(w *world) {
 		w.fleet("a", 1, "a")
@@ -194,8 +241,8 @@ func TestWitnessRule(t *testing.T) {
 		w.options.ExcludeSelector = "edge"
 		w.add(oldNode("n"), oldNode("a", ready, fake.ProviderID("other://a")), oldNode("b", ready, fake.Label("edge", "")))
 		w.add(oldNode("c", ready, fake.ProviderID("")))
-		w.sync(w.watch())
-		w.steps(w.Node("n"), confirming, confirming, notFound)
+		w.start()
+		w.waitsAlone("n")
 	})
 	everyWay(t, "one live server among many dead ones is found", func(w *world) {
 		dead := w.fleet("dead", 30, "")
@@ -228,7 +275,7 @@ func TestWitnessRule(t *testing.T) {
 }
 
 func TestListerRule(t *testing.T) {
-	everyWay(t, "a miss by name does not count against a Node that has got its provider ID since", func(w *world) {
+	everyWay(t, "a Node that has got its provider ID since is not looked for by name", func(w *world) {
 		w.options.Deletion.Misses = 1
 		w.cloud.Add(fake.Server{ID: "1", Name: "renamed"})
 		w.add(oldNode("n", fake.ProviderID("fake://1")))
@@ -236,7 +283,7 @@ func TestListerRule(t *testing.T) {
 		asked := w.Node("n")
 		asked.Spec.ProviderID = ""
 		fake.Uninitialized()(asked)
-		w.decides(asked, instances.ReasonNodeChanged)
+		w.decides(asked, instances.ReasonServerFound, "fake://1")
 	})
 	everyWay(t, "a Node that is replaced during its initialization does not pass its server on", func(w *world) {
 		w.cloud.Add(fake.Server{ID: "old", Name: "n"})
@@ -251,21 +298,21 @@ func TestListerRule(t *testing.T) {
 		w.initialized("n", "fake://new")
 	})
 	everyWay(t, "a Node that is excluded during the check is kept, and no longer counts as held", func(w *world) {
-		held := 0
+		held := w.countHeld()
 		w.options.ExcludeSelector = "edge"
-		w.options.Hooks.OnHeld = func(_ instances.Reason, nodes int) { held = nodes }
-		w.cloud.Add(fake.Server{Name: "n", State: mapper.StateTerminated})
+		w.fleet("up", 1, "", ready)
 		w.add(oldNode("n"))
 		w.sync(w.watch())
 		asked := w.Node("n")
+		w.steps(asked, confirming, confirming)
+		heldBefore := held()
 		must(w, w.UpdateStatus("n", fake.Label("edge", "")))
 		w.after(time.Second)
 
-		w.decides(asked, instances.ReasonNodeChanged, "excluded")
-		heldBefore := held
+		w.decides(asked, instances.ReasonNodeChanged)
 		w.decides(w.Node("n"), instances.ReasonExcluded)
-		if heldBefore != 1 || held != 0 {
-			w.Errorf("%d Nodes were held, and then %d; want 1 and 0", heldBefore, held)
+		if heldBefore != 1 || held() != 0 {
+			w.Errorf("%d Nodes were held, and then %d; want 1 and 0", heldBefore, held())
 		}
 	})
 	everyWay(t, "nothing is gone until the lister has synced", func(w *world) {
@@ -309,25 +356,25 @@ func TestRulesCanBeTurnedOff(t *testing.T) {
 		w.sync(w.watch())
 		for _, reason := range []instances.Reason{confirming, confirming, notFound} {
 			w.decides(w.Node("n"), reason)
+			w.after(time.Millisecond)
 		}
 	})
 }
 
 func TestBackOff(t *testing.T) {
-	cached := instances.Options{MaxStaleness: 30 * time.Second}
-	t.Run("the wait is half the time that the node has been failing", func(t *testing.T) {
-		inWorld(t, cached, false, func(w *world) {
+	t.Run("the wait is half the time that the node has been failing, up to 20 seconds", func(t *testing.T) {
+		allWays(t, func(w *world) {
 			w.cloud.Inject(fake.Fault{Err: errAPI})
 			w.build()
 			node := oldNode("n")
 			var asked []int
-			for second := range 1500 {
+			for second := range 130 {
 				if w.decides(node, instances.ReasonLookupFailed); len(w.cloud.ResetCalls()) > 0 {
 					asked = append(asked, second)
 				}
 				time.Sleep(time.Second)
 			}
-			if want := []int{0, 1, 2, 3, 5, 8, 12, 18, 27, 41, 62, 93, 140, 210, 315, 473, 710, 1010, 1310}; !slices.Equal(asked, want) {
+			if want := []int{0, 1, 2, 3, 5, 8, 12, 18, 27, 41, 61, 81, 101, 121}; !slices.Equal(asked, want) {
 				w.Errorf("asked the cloud at %v, want %v", asked, want)
 			}
 		})
@@ -339,8 +386,11 @@ func TestBackOff(t *testing.T) {
 			w.sync(w.watch())
 			go w.ccm.Decide(w.Context(), w.Node("n"))
 			w.after(0)
-			if w.decides(w.Node("n"), confirming); len(w.cloud.Calls()) != 1 {
-				w.Errorf("requests: %v", w.cloud.Calls())
+			w.decides(w.Node("n"), blind)
+
+			const want = "[{lookup_by_id n} {lookup_by_name n}]"
+			if got := fmt.Sprint(w.cloud.Calls()); got != want {
+				w.Errorf("got the requests %s, want %s", got, want)
 			}
 		})
 	})

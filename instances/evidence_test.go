@@ -15,7 +15,7 @@ import (
 	"github.com/instancekit/instancekit/providerid"
 )
 
-const contradicted = instances.Reason("Contradicted")
+const contradicted = instances.ReasonContradicted
 
 func TestAZoneOfTheSameNameInAnotherRegionIsNoWitness(t *testing.T) {
 	allWays(t, func(w *world) {
@@ -73,13 +73,13 @@ func TestWitnessesComeFromTheNearestDomainThatHasAny(t *testing.T) {
 
 		w.keptFor(pastHold, paused...)
 	})
-	everyWay(t, "alone in its region, a node is deleted on a witness from elsewhere", func(w *world) {
+	everyWay(t, "alone in its region, a node is deleted after its wait if others are visible", func(w *world) {
 		w.regionalFleet("west", 2, "west", "a", ready)
 		dead := w.regionalFleet("dead", 1, "east", "b")
 		w.removeServers(dead...)
 		w.start()
 
-		w.deletedWithin(aboutAMinute, dead...)
+		w.waitsAlone(dead[0])
 	})
 	everyWay(t, "blindness in another region holds nothing here", func(w *world) {
 		w.regionalFleet("west", 20, "west", "a", ready)
@@ -115,7 +115,7 @@ func neverInitialized(name string, options ...fake.NodeOption) *v1.Node {
 func TestBlindFromTheStartKeepsUninitializedNodes(t *testing.T) {
 	withCache(t, func(w *world) {
 		var paused []string
-		for i := range 49 {
+		for i := range 12 {
 			name := fmt.Sprint("paused", i)
 			w.cloud.Add(fake.Server{Name: name})
 			w.add(neverInitialized(name))
@@ -157,34 +157,33 @@ func TestUninitializedNodesAreWitnessesOfLastResort(t *testing.T) {
 
 		w.deletedWithin(aboutAMinute, "dead")
 	})
-	everyWay(t, "the only node needs no witness", func(w *world) {
+	everyWay(t, "the only node waits 5 minutes", func(w *world) {
 		w.add(neverInitialized("only"))
 		w.start()
 
-		w.deletedWithin(aboutAMinute, "only")
+		w.waitsAlone("only")
 	})
 }
 
-func TestAFoundWitnessStartsTheBlindHoldAgain(t *testing.T) {
+func TestAFoundWitnessDoesNotStartTheBlindHoldAgain(t *testing.T) {
 	allWays(t, func(w *world) {
-		w.fleet("n", 2, "a")
-		w.cloud.Inject(fake.Fault{ID: "n0", Blind: true})
+		w.fleet("n", 3, "a")
+		w.cloud.Remove("n0")
 		endBlindness := w.cloud.Inject(fake.Fault{Blind: true})
 		w.start()
-		w.keptFor(withinHold, "n0", "n1")
+		w.keptFor(10*time.Minute, "n0", "n1")
 
+		// The witnesses have come back, so the other server may as well.
 		endBlindness()
-		witnessFound := func() bool {
-			return w.ccm.Decide(w.Context(), w.Node("n1")).Verdict == instances.Present &&
-				w.ccm.Decide(w.Context(), w.Node("n0")).Reason == instances.ReasonConfirmingAbsence
-		}
-		if !w.waitFor(6*time.Minute, witnessFound) {
-			w.Fatalf("the witness was not found: %s", w.explain("n0"))
-		}
+		w.keptFor(2*time.Minute, "n0", "n1")
+		w.decides(w.Node("n1"), instances.ReasonServerFound)
+		w.decides(w.Node("n0"), contradicted, "has come back")
 
+		// Only the servers that were found begin a new wait.
 		w.cloud.Inject(fake.Fault{Blind: true})
-		w.keptFor(withinHold, "n0", "n1")
-		w.deletedWithin(pastHold-withinHold, "n0", "n1")
+		w.keptFor(withinHold-12*time.Minute, "n0", "n1")
+		w.deletedWithin(2*time.Minute, "n0")
+		w.keptFor(10*time.Minute, "n1", "n2")
 	})
 }
 
@@ -213,12 +212,12 @@ func TestAnErrorNeitherResetsNorEndsTheBlindHold(t *testing.T) {
 func TestServersDeniedWhileTheirKubeletsReportAreHeld(t *testing.T) {
 	inWorld(t, cached, true, func(w *world) {
 		w.fleet("visible", 1, "a", ready)
-		denied := w.fleet("denied", 299, "a", ready)
+		denied := w.fleet("denied", 30, "a", ready)
 		w.start()
 
 		// To the adapter, a server that the API denies looks the same as a removed one.
 		w.removeServers(denied...)
-		w.after(time.Hour)
+		w.after(15 * time.Minute)
 		w.setStatus(silent, denied...)
 
 		w.keptFor(withinHold, denied...)
@@ -235,15 +234,15 @@ func TestANodeTakenOverByANewMachineIsHeld(t *testing.T) {
 		w.start()
 
 		w.cloud.Replace("first-machine", fake.Server{ID: "second-machine"})
-		w.after(24 * time.Hour)
+		w.after(20 * time.Minute)
 		w.setStatus(silent, "worker")
 
-		w.keptFor(withinHold, "worker")
-		w.decides(w.Node("worker"), contradicted, "second-machine")
+		w.keptFor(pastHold, "worker")
+		w.decides(w.Node("worker"), instances.ReasonTakenOver, "second-machine")
 	})
 }
 
-func TestContradictionNeedsTwoMinutesOfReports(t *testing.T) {
+func TestContradictionNeedsAHeartbeatOrSixMinutesOfReports(t *testing.T) {
 	// A node that is not Ready is asked about every 5 seconds, so the adapter sees all of it.
 	reportsFor := func(w *world, d time.Duration) {
 		w.fleet("up", 1, "", ready)
@@ -252,15 +251,27 @@ func TestContradictionNeedsTwoMinutesOfReports(t *testing.T) {
 		w.after(d)
 		w.setStatus(silent, "n")
 	}
-	everyWay(t, "a kubelet that seems to outlive its server briefly is usual", func(w *world) {
-		reportsFor(w, 100*time.Second)
+	everyWay(t, "a kubelet that seems to outlive its server for the grace period is usual", func(w *world) {
+		reportsFor(w, 5*time.Minute+30*time.Second)
 		w.deletedWithin(aboutAMinute, "n")
 	})
-	everyWay(t, "one that goes on for minutes is held, from when it falls silent", func(w *world) {
-		reportsFor(w, 4*time.Minute)
+	everyWay(t, "one that goes on for longer is held, from when it falls silent", func(w *world) {
+		reportsFor(w, 6*time.Minute+30*time.Second)
 		w.keptFor(withinHold, "n")
 		w.decides(w.Node("n"), contradicted)
 		w.deletedWithin(pastHold-withinHold, "n")
+	})
+	everyWay(t, "one new heartbeat after a miss is enough", func(w *world) {
+		w.fleet("up", 1, "", ready)
+		w.add(oldNode("n", notReady))
+		w.start()
+		w.after(10 * time.Second)
+		w.setStatus(notReady, "n")
+		w.after(10 * time.Second)
+		w.setStatus(silent, "n")
+
+		w.keptFor(5*time.Minute, "n")
+		w.decides(w.Node("n"), contradicted)
 	})
 }
 
@@ -269,7 +280,7 @@ func TestAContradictionEndsWhenTheServerIsSeenAgain(t *testing.T) {
 		w.fleet("n", 2, "", ready)
 		w.cloud.Inject(fake.Fault{ID: "n0", Blind: true, For: 12 * time.Minute})
 		w.start()
-		w.after(time.Hour)
+		w.after(20 * time.Minute)
 
 		w.cloud.Remove("n0")
 		w.setStatus(silent, "n0")

@@ -34,10 +34,12 @@ func TestCannotSeeIsNotGone(t *testing.T) {
 		"429": mapper.Throttled(errors.New("429 Too Many Requests"), 0), "reset": syscall.ECONNRESET,
 	} {
 		everyWay(t, "every request fails with "+name, func(w *world) {
+			// The hold is short, so that errors which counted as misses would delete within the story.
+			w.options.Deletion.BlindHold = time.Minute
 			nodes := w.fleet("n", 4, "")
 			w.cloud.Inject(fake.Fault{Err: err})
 			w.start()
-			w.after(40 * time.Minute)
+			w.after(6 * time.Minute)
 			w.kept(nodes...)
 			w.allThreeFail(w.Node("n0"))
 		})
@@ -46,7 +48,7 @@ func TestCannotSeeIsNotGone(t *testing.T) {
 		nodes := slices.Concat(w.fleet("up", 2, "a", ready), w.fleet("a", 2, "a"), w.fleet("b", 2, "b"), w.fleet("c", 1, "c"))
 		w.cloud.Inject(fake.Fault{Blind: true})
 		w.start()
-		w.after(90 * time.Minute)
+		w.after(pastHold)
 		w.kept(nodes...)
 		for _, name := range []string{"a0", "b0", "c0"} {
 			w.decides(w.Node(name), instances.ReasonNoWitness, "credentials")
@@ -67,7 +69,7 @@ func TestCannotSeeIsNotGone(t *testing.T) {
 		nodes := slices.Concat(w.fleet("up", 1, "b", ready), w.fleet("down", 5, "b"))
 		w.start()
 		w.cloud.Inject(fake.Fault{Zone: "b", Blind: true})
-		w.after(time.Hour)
+		w.after(pastHold)
 		w.kept(nodes...)
 	})
 	everyWay(t, "1% of reads falsely answer 404", func(w *world) {
@@ -125,6 +127,7 @@ func TestEarlyOrPartialView(t *testing.T) {
 		w.initialized("n", "fake://1")
 	})
 	everyWay(t, "a new node's server never shows", func(w *world) {
+		w.fleet("up", 1, "", ready)
 		w.add(newNode("n", fake.Age(5*time.Second), silent))
 		w.start()
 		w.after(2*time.Minute + 50*time.Second)
@@ -150,9 +153,10 @@ func TestEarlyOrPartialView(t *testing.T) {
 		w.after(time.Second)
 		w.cloud.Add(fake.Server{Name: "new"})
 		w.cloud.Stop("old")
+		running, stopped := oldNode("new"), oldNode("old")
 		for range 4 {
-			w.answers(oldNode("new"), false)
-			w.answers(oldNode("old"), true)
+			w.answers(running, false)
+			w.answers(stopped, true)
 			w.after(11 * time.Second)
 		}
 	})
@@ -305,6 +309,7 @@ func TestDeadNodesGo(t *testing.T) {
 		w.deleted("n")
 	})
 	everyWay(t, "an hour-old uninitialized node has no server", func(w *world) {
+		w.fleet("up", 1, "", ready)
 		w.add(newNode("n", fake.Age(time.Hour), silent))
 		w.start()
 		w.after(70 * time.Second)
@@ -424,10 +429,9 @@ func TestIDs(t *testing.T) {
 		w.after(10 * time.Minute)
 		w.uninitialized("n")
 		must(w, w.UpdateStatus("n", silent))
-		w.after(30 * time.Minute) // Its kubelet has contradicted the cloud.
+		w.after(withinHold) // Its kubelet has contradicted the cloud.
 		w.uninitialized("n")
-		w.after(70 * time.Second)
-		w.deleted("n")
+		w.deletedWithin(70*time.Second, "n")
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/mapper"
 )
 
@@ -23,6 +24,9 @@ const (
 
 	// aboutAMinute is three misses, after a cached record has gone stale.
 	aboutAMinute = 100 * time.Second
+
+	// The only Node of a domain is still there at withinLoneWait, and gone a minute later.
+	withinLoneWait = 5*time.Minute - 10*time.Second
 
 	// A Node under the default blind hold is still there at withinHold, and gone by pastHold.
 	withinHold = 29 * time.Minute
@@ -37,6 +41,13 @@ func (w *world) regionalFleet(prefix string, n int, region, zone string, options
 		w.cloud.Update(name, func(s *fake.Server) { s.Region = region })
 	}
 	return names
+}
+
+// showPeer gives an adapter that has no informer a peer whose server is visible.
+func (w *world) showPeer() {
+	w.Helper()
+	w.cloud.Add(fake.Server{Name: "peer"})
+	w.decides(oldNode("peer", ready), instances.ReasonServerFound)
 }
 
 // strangers adds servers that have no Node.
@@ -103,6 +114,13 @@ func (w *world) keptFor(d time.Duration, names ...string) {
 			}
 		}
 	}
+}
+
+// waitsAlone checks that a Node without peers goes after its wait of 5 minutes, and not before.
+func (w *world) waitsAlone(name string) {
+	w.Helper()
+	w.keptFor(withinLoneWait, name)
+	w.deletedWithin(time.Minute, name)
 }
 
 func (w *world) initializedWithin(limit time.Duration, name, providerID string) {

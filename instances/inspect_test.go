@@ -39,6 +39,7 @@ func TestReadOnlyQuestionsAreNoEvidence(t *testing.T) {
 			w.Errorf("%d decisions were reported", decisions)
 		}
 
+		w.showPeer()
 		w.steps(node, confirming, confirming)
 		w.cloud.Inject(fake.Fault{Err: errAPI, Times: 1})
 		if _, err := w.ccm.Inspect(w.Context(), node); !errors.Is(err, errAPI) {

@@ -83,14 +83,18 @@ func TestErrorsNameTheNodeTheSearchAndTheFix(t *testing.T) {
 		node    *v1.Node
 		words   []string
 	}{
-		"LookupFailed":      {fault: fake.Fault{Err: errAPI}, node: oldNode("n"), words: []string{"fake://n", "500", "check the cloud API"}},
-		"Throttled":         {fault: fake.Fault{Throttle: time.Minute}, node: newNode("n"), words: []string{`named "n"`, "1m0s", "maxStaleness"}},
-		"Timeout":           {fault: fake.Fault{Hang: true}, node: oldNode("n"), words: []string{"fake://n", "raise the option timeout"}},
-		"KubeletReporting":  {options: instances.Options{ClusterTags: []string{"k=v"}}, node: newNode("off"), words: []string{`name "off"`, "fake://off lacks the clusterTags", "check that"}},
-		"Unmatched":         {node: newNode("off"), words: []string{"fake://off", "stopped", "rename or remove"}},
-		"DeletionOff":       {options: instances.Options{Deletion: instances.Deletion{Never: true}}, node: oldNode("ended"), words: []string{"fake://ended", "by hand"}},
-		"NodeTooNew":        {node: oldNode("n", fake.Age(0)), words: []string{"fake://n", "wait"}},
-		"ConfirmingAbsence": {node: oldNode("n", func(n *v1.Node) { n.CreationTimestamp.Time = time.Unix(1, 0) }), words: []string{"fake://n", "miss 1 of 3", "wait"}},
+		"LookupFailed":     {fault: fake.Fault{Err: errAPI}, node: oldNode("n"), words: []string{"fake://n", "500", "state of the cloud's API"}},
+		"Throttled":        {fault: fake.Fault{Throttle: time.Minute}, node: newNode("n"), words: []string{`named "n"`, "1m0s", "maxStaleness"}},
+		"Timeout":          {fault: fake.Fault{Hang: true}, node: oldNode("n"), words: []string{"fake://n", "raise the option timeout"}},
+		"KubeletReporting": {options: instances.Options{ClusterTags: []string{"k=v"}}, node: newNode("off"), words: []string{`name "off"`, "fake://off lacks the clusterTags", "check that"}},
+		"Unmatched":        {node: newNode("off"), words: []string{"fake://off", "stopped", "rename or remove"}},
+		"DeletionOff":      {options: instances.Options{Deletion: instances.Deletion{Never: true}}, node: oldNode("ended"), words: []string{"fake://ended", "by hand"}},
+		"NodeTooNew":       {node: oldNode("n", fake.Age(0)), words: []string{"fake://n", "wait"}},
+		"ConfirmingAbsence": {
+			options: instances.Options{Deletion: instances.Deletion{Witnesses: mapper.Off}},
+			node:    oldNode("n", func(n *v1.Node) { n.CreationTimestamp.Time = time.Unix(1, 0) }),
+			words:   []string{"fake://n", "miss 1 of 3", "wait"},
+		},
 		"ServerTerminated":  {node: oldNode("ended"), words: []string{"fake://ended", "restart its kubelet"}},
 		"ForeignProviderID": {node: newNode("n", fake.ProviderID("k3s://n")), words: []string{"k3s://n", "--provider-id"}},
 		"Excluded":          {options: instances.Options{Exclude: func(*v1.Node) bool { panic("oops") }}, node: newNode("n"), words: []string{"oops", "change that"}},
@@ -171,12 +175,17 @@ func TestOnlyShutdownPaysForThePowerState(t *testing.T) {
 	var reads int
 	var changes []instances.Reason
 	state, err := mapper.StateStopped, error(nil)
-	a := newAdapter(t, metal{fake.New(fake.Server{Name: "n"}), func() (mapper.State, error) { reads++; return state, err }},
-		instances.Options{Hooks: instances.Hooks{OnDecision: func(_ *v1.Node, d instances.Decision, changed bool) {
-			if changed {
-				changes = append(changes, d.Reason)
-			}
-		}}})
+	o := uncached
+	o.Hooks.OnDecision = func(_ *v1.Node, d instances.Decision, changed bool) {
+		if changed {
+			changes = append(changes, d.Reason)
+		}
+	}
+	power := func() (mapper.State, error) {
+		reads++
+		return state, err
+	}
+	a := newAdapter(t, metal{fake.New(fake.Server{Name: "n"}), power}, o)
 	if got, want := a.Capabilities(), (instances.Capabilities{ServerLister: true, ReplacementChecker: true, PowerStateReader: true}); got != want {
 		t.Errorf("Capabilities = %+v", got)
 	}
@@ -186,13 +195,21 @@ func TestOnlyShutdownPaysForThePowerState(t *testing.T) {
 		if state == "fails" {
 			err = mapper.ErrNotFound
 		}
+		reads = 0
 		exists, existsErr := a.InstanceExists(t.Context(), node)
 		_, metadataErr := a.InstanceMetadata(t.Context(), node)
 		must(t, errors.Join(existsErr, metadataErr))
+		others := reads
 		shutdown, shutdownErr := a.InstanceShutdown(t.Context(), node)
-		answers = append(answers, fmt.Sprint(exists, shutdown, shutdownErr != nil, errors.Is(shutdownErr, mapper.ErrNotFound), reads))
+		answers = append(answers, fmt.Sprint(exists, shutdown, shutdownErr != nil, errors.Is(shutdownErr, mapper.ErrNotFound)))
+
+		// A read that fails is repeated.
+		if others != 0 || err == nil && reads != 1 {
+			t.Errorf("the power state was read %d times, %d of them for other calls; want 1 and 0", reads, others)
+		}
 	}
-	if diff := cmp.Diff([]string{"true true false false 1", "true true false false 2", "true false false false 3", "true false true false 4"}, answers); diff != "" {
+	want := []string{"true true false false", "true true false false", "true false false false", "true false true false"}
+	if diff := cmp.Diff(want, answers); diff != "" {
 		t.Error(diff)
 	}
 	if diff := cmp.Diff([]instances.Reason{instances.ReasonServerStopped, instances.ReasonServerFound, instances.ReasonLookupFailed}, changes); diff != "" {

@@ -62,20 +62,33 @@ func TestOurOwnListsNeverCauseAThrottle(t *testing.T) {
 	})
 }
 
-func TestAThrottledListBacksOffFromTheEndOfTheThrottle(t *testing.T) {
+func TestAThrottledListIsNotRepeatedBeforeItsRetryAfter(t *testing.T) {
+	const retryAfter = 2 * time.Minute
 	inWorld(t, cached, true, func(w *world) {
+		var lists requestLog
+		w.options.Hooks.OnRequest = func(r mapper.Request) {
+			if r.Op == mapper.OpList {
+				lists.add(r)
+			}
+		}
 		stopped := w.fleet("off", 20, "")
 		w.stopServers(stopped...)
-		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Throttle: 2 * time.Minute})
+		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Throttle: retryAfter})
 		w.startCold()
 
 		start := time.Now()
 		for _, name := range stopped {
-			w.taintedWithin(2*time.Minute+serveLimit-time.Since(start), name)
+			w.taintedWithin(serveLimit-time.Since(start), name)
 		}
-		w.after(time.Hour)
-		if lists := w.listsBegun(); lists == 0 || lists > 15 {
-			w.Errorf("%d lists were begun in an hour, want 1 to 15", lists)
+		w.after(20 * time.Minute)
+
+		_, sent := lists.take()
+		var gaps []time.Duration
+		for i := 1; i < len(sent); i++ {
+			gaps = append(gaps, sent[i].Sub(sent[i-1]))
+		}
+		if len(gaps) == 0 || slices.Min(gaps) < retryAfter || gaps[len(gaps)-1] < 2*retryAfter {
+			w.Errorf("the lists were %v apart, want at least %s, and twice that in the end", gaps, retryAfter)
 		}
 	})
 }

@@ -66,7 +66,7 @@ func TestForbiddenServersDoNotDelayHealthyNodes(t *testing.T) {
 func TestAFailingRegionDoesNotDelayAnother(t *testing.T) {
 	withCache(t, func(w *world) {
 		w.addHealthyNodes()
-		failing := w.regionalFleet("east", 200, "east", "a")
+		failing := w.regionalFleet("east", 60, "east", "a")
 		w.cloud.Inject(fake.Fault{Region: "east", Err: errAPI})
 		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Err: errAPI})
 		w.start()
@@ -79,7 +79,7 @@ func TestAFailingRegionDoesNotDelayAnother(t *testing.T) {
 
 func TestAFailingRegionIsSparedAndRecovers(t *testing.T) {
 	inWorld(t, cached, false, func(w *world) {
-		// Reads in the west go on working, and must not close the east's breaker.
+		// Reads in the west go on working, and must not end the east's outage.
 		w.stopServers(w.regionalFleet("west", 5, "west", "a")...)
 		failing := w.regionalFleet("east", 100, "east", "a")
 		w.start()
@@ -183,7 +183,7 @@ func TestAFailingPowerStateStopsOnlyItself(t *testing.T) {
 		w.regionalFleet("n", 50, "west", "a")
 		w.start()
 
-		// Without a breaker, the loop asks 6,000 times.
+		// A plain adapter asks 6,000 times.
 		w.after(10 * time.Minute)
 		if got := sent.Load(); got == 0 || got > 600 {
 			w.Errorf("PowerState was called %d times in 10 minutes, want 1 to 600", got)

@@ -119,7 +119,7 @@ func TestRelatedResources(t *testing.T) {
 		w.after(5 * time.Minute)
 		later, _ := log.take()
 		want := []map[mapper.Op]int{
-			{"lookup_by_id": 8, "list": 1, "ports": 8, "ports_list": 2, "flavors": 1},
+			{"list": 1, "ports_list": 2, "flavors": 1},
 			{"list": 1, "ports_list": 2},
 		}
 		if diff := cmp.Diff(want, []map[mapper.Op]int{first, later}); diff != "" {
@@ -132,7 +132,7 @@ func TestRelatedResources(t *testing.T) {
 			}
 		}
 	})
-	withPorts(t, "without the cache every read is fresh", instances.Options{}, func(w *world, _ *fake.Backend, log *requestLog) {
+	withPorts(t, "without the cache every read is fresh", uncached, func(w *world, _ *fake.Backend, log *requestLog) {
 		got, _ := log.take()
 		if diff := cmp.Diff(map[mapper.Op]int{"lookup_by_id": 40, "ports": 40, "flavors": 40}, got); diff != "" {
 			w.Error(diff)
@@ -157,8 +157,9 @@ func TestRelatedResources(t *testing.T) {
 		network.Inject(fake.Fault{Throttle: 5 * time.Minute})
 		network.ResetCalls()
 		w.after(4*time.Minute + 40*time.Second)
-		if calls := network.Calls(); len(calls) != 1 {
-			w.Errorf("the throttled API got %v, want one request", calls)
+		// One refusal stops the list, and two stop the reads by key.
+		if calls := network.Calls(); len(calls) != 3 {
+			w.Errorf("the throttled API got %v, want a list and two reads", calls)
 		}
 		_, err := w.ccm.InstanceMetadata(w.Context(), w.Node("n1"))
 		if mentions(w, fmt.Sprint(err), `the ports of "n1"`); !errors.Is(err, mapper.ErrThrottled) {
@@ -181,7 +182,7 @@ func TestRelatedResources(t *testing.T) {
 			}
 		}
 	})
-	limited := instances.Options{RequestsPerSecond: 5}
+	limited := instances.Options{MaxStaleness: mapper.Off, RequestsPerSecond: 5}
 	withPorts(t, "they share the request rate", limited, func(w *world, _ *fake.Backend, log *requestLog) {
 		_, times := log.take()
 		if took := times[len(times)-1].Sub(times[0]).Round(time.Second); len(times) != 120 || took != 23*time.Second {
@@ -255,7 +256,7 @@ func (a annotated) LookupByID(ctx context.Context, id providerid.ID) (fake.Serve
 
 func TestLookupByIDLearnsItsNode(t *testing.T) {
 	var asked []string
-	a := newAdapter(t, annotated{fake.New(fake.Server{Name: "w"}), &asked}, instances.Options{})
+	a := newAdapter(t, annotated{fake.New(fake.Server{Name: "w"}), &asked}, uncached)
 	a.Decide(t.Context(), oldNode("w", fake.Label("project", "witness's")))
 	a.Decide(t.Context(), oldNode("n", fake.Label("project", "node's")))
 	_, err := a.Mapper().ForID(t.Context(), fake.IDs.ID("w"))

@@ -190,10 +190,9 @@ func TestAThrottleAlsoStopsALookUpThatWasLastUnsupported(t *testing.T) {
 		w.unsupported = func(op mapper.Op, name string) bool { return op == mapper.OpLookupByName && name == "odd" }
 		w.cloud.Add(fake.Server{Name: "odd"}, fake.Server{Name: "usual"})
 		w.build()
-		w.decides(newNode("odd"), instances.ReasonServerFound)
-
 		w.cloud.Inject(fake.Fault{Throttle: time.Minute, Times: 1})
-		w.decides(oldNode("unlisted"), instances.ReasonThrottled)
+		w.decides(newNode("usual"), instances.ReasonThrottled)
+		w.decides(newNode("odd"), instances.ReasonServerFound)
 
 		w.cloud.ResetCalls()
 		d := w.ccm.Decide(w.Context(), newNode("usual"))

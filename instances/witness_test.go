@@ -11,27 +11,28 @@ import (
 
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 func TestAWitnessThatOnlyAListShows(t *testing.T) {
-	// The cloud lists the zone's other server, and refuses to read it.
-	story := func(t *testing.T, listedAfter time.Duration, want instances.Reason) {
+	// The cloud lists the zone's other server once, and refuses to read it.
+	story := func(t *testing.T, listAge time.Duration, want instances.Reason) {
 		inWorld(t, cached, true, func(w *world) {
 			w.fleet("other", 1, "a", ready)
 			w.add(oldNode("n"))
-			w.cloud.Inject(fake.Fault{ID: "other0", Err: errAPI})
+			w.cloud.Inject(fake.Fault{ID: "other0", Op: mapper.OpLookupByID, Err: errAPI})
 			w.sync(w.watch())
 			w.decides(w.Node("n"), blind, "fails to read", "other0")
 
-			w.after(listedAfter)
+			w.after(time.Minute)
 			w.warm()
-			w.decides(w.Node("other0"), instances.ReasonServerFound)
-			w.after(2 * time.Minute)
+			w.cloud.Inject(fake.Fault{Op: mapper.OpList, Err: errAPI})
+			w.after(listAge)
 			w.decides(w.Node("n"), want)
 		})
 	}
-	t.Run("vouches if the list is newer than the absence", func(t *testing.T) { story(t, 2*time.Minute, confirming) })
-	t.Run("does not if it may be older", func(t *testing.T) { story(t, time.Second, blind) })
+	t.Run("vouches if the list is recent", func(t *testing.T) { story(t, time.Second, confirming) })
+	t.Run("does not if it is older", func(t *testing.T) { story(t, 20*time.Second, blind) })
 }
 
 func TestOneWorkingWitnessIsFoundAmongManyThatFail(t *testing.T) {
@@ -90,7 +91,9 @@ func TestTheLikeliestWitnessIsReadFirst(t *testing.T) {
 		w.sync(w.watch())
 		w.steps(w.Node("n"), confirming, confirming)
 
-		const want = "[{lookup_by_id n} {lookup_by_id up0} {lookup_by_id n} {lookup_by_id up0}]"
+		// The read by name looks for a successor.
+		const miss = "{lookup_by_id n} {lookup_by_name n} {lookup_by_id up0}"
+		const want = "[" + miss + " " + miss + "]"
 		if got := fmt.Sprint(w.cloud.Calls()); got != want {
 			w.Errorf("got %s, want %s", got, want)
 		}

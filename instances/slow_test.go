@@ -17,9 +17,10 @@ func (w *world) polls(name, want string) {
 	w.Helper()
 	start := time.Now()
 	exists, err := w.ccm.InstanceExists(w.Context(), w.Node(name))
-	got := fmt.Sprint(exists, " after ", time.Since(start))
+	took := time.Since(start).Round(time.Millisecond)
+	got := fmt.Sprint(exists, " after ", took)
 	if err != nil {
-		got = fmt.Sprint("an error after ", time.Since(start))
+		got = fmt.Sprint("an error after ", took)
 	}
 	if got != want {
 		w.Fatalf("node %s: %s (%v), want %s", name, got, err, want)
@@ -27,48 +28,52 @@ func (w *world) polls(name, want string) {
 }
 
 func TestTheLifecycleLoopDoesNotWaitForSlowLookUps(t *testing.T) {
-	inWorld(t, instances.Options{}, false, func(w *world) {
+	inWorld(t, cached, false, func(w *world) {
 		w.fleet("n", 2, "")
 		w.cloud.Inject(fake.Fault{Latency: 20 * time.Second})
 		w.sync(w.watch())
 
+		// The nodes of a round share one wait.
 		w.polls("n0", "an error after 5s")
-		w.polls("n1", "an error after 100ms")
+		w.polls("n1", "an error after 0s")
 		w.polls("n0", "an error after 0s")
 		w.after(20 * time.Second)
 		w.polls("n0", "true after 0s")
-		w.polls("n0", "an error after 5s")
 
 		// An answer that is a minute old is not given.
 		w.after(time.Minute)
-		w.polls("n1", "true after 20s")
+		w.polls("n1", "an error after 5s")
 	})
 }
 
 func TestALateDeletion(t *testing.T) {
 	for name, tc := range map[string]struct {
 		meanwhile func(*world)
-		want      string
+		readAgain bool
 	}{
-		"is given in the next pass":    {func(*world) {}, "false after 0s"},
-		"is read again once it is old": {func(w *world) { w.after(30 * time.Second) }, "false after 20s"},
+		"is given in the next pass":    {func(*world) {}, false},
+		"is read again once it is old": {func(w *world) { w.after(30 * time.Second) }, true},
 		"is read again if the kubelet has reported": {func(w *world) {
 			w.setStatus(ready, "n0")
 			w.setStatus(silent, "n0")
 			w.after(time.Second)
-		}, "false after 20s"},
+		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, instances.Options{}, false, func(w *world) {
 				w.fleet("n", 1, "")
 				w.cloud.Terminate("n0")
-				w.cloud.Inject(fake.Fault{Latency: 20 * time.Second})
+				w.cloud.Inject(fake.Fault{Op: mapper.OpLookupByID, Latency: 20 * time.Second})
 				w.sync(w.watch())
 
 				w.polls("n0", "an error after 5s")
 				w.after(20 * time.Second)
 				tc.meanwhile(w)
-				w.polls("n0", tc.want)
+				if tc.readAgain {
+					w.polls("n0", "an error after 1s")
+					w.after(20 * time.Second)
+				}
+				w.polls("n0", "false after 0s")
 			})
 		})
 	}
@@ -105,7 +110,7 @@ func TestAScaleDownLeavesRoomInTheRequestRate(t *testing.T) {
 	})
 }
 
-func TestAStandInListThatIsLongerThanTheQuotaEnds(t *testing.T) {
+func TestAFallbackListThatIsLongerThanTheQuotaEnds(t *testing.T) {
 	inWorld(t, cached, true, func(w *world) {
 		w.fleet("n", 11, "", ready)
 		w.cloud.Add(fake.Server{Name: "new"})
@@ -127,17 +132,18 @@ func TestASearchByIPWithoutAListProvesNothingIfTheBackendGivesNone(t *testing.T)
 	})
 }
 
-func TestWithoutAnInformerOnlyATimeoutShortensTheWait(t *testing.T) {
+func TestWithoutAnInformerTheLoopDoesNotWaitEither(t *testing.T) {
 	inWorld(t, cached, false, func(w *world) {
 		w.fleet("n", 2, "")
 		w.cloud.Inject(fake.Fault{ID: "n0", Latency: 20 * time.Second})
 		w.cloud.Inject(fake.Fault{ID: "n1", Hang: true})
 		w.build()
 
-		w.polls("n0", "true after 20s")
-		w.polls("n1", "an error after 30s")
-		w.after(5 * time.Second)
-		w.polls("n1", "an error after 100ms")
+		w.polls("n0", "an error after 5s")
+		w.polls("n1", "an error after 5s")
+		w.after(10 * time.Second)
+		w.polls("n0", "true after 0s")
+		w.polls("n1", "an error after 0s")
 	})
 }
 
