@@ -243,7 +243,7 @@ func TestTheProviderGetsItsSetup(t *testing.T) {
 		return nil, fmt.Errorf("%s %s %s %s %t", s.Config.Project, s.Options.MaxStaleness, s.Path("a"), s.Path("/b"), m != nil && s.Options.Hooks.OnHeld != nil)
 	}
 	_, err := run(t, p, "--cloud-config", path)
-	mentions(t, fmt.Sprint(err), "load balancer of fake: p 0s "+filepath.Join(filepath.Dir(path), "a")+" /b true")
+	mentions(t, fmt.Sprint(err), "load balancer of fake: p -1ns "+filepath.Join(filepath.Dir(path), "a")+" /b true")
 
 	p.New = func(context.Context, ccm.Setup[settings]) (*instances.Instances[fake.Server], error) { return nil, nil }
 	_, err = run(t, p)

@@ -99,6 +99,7 @@ func TestStoredConfigFilesOfVersion1(t *testing.T) {
 		"every": {
 			Provider: providerKeys{Project: "prod", Labels: map[string]string{"a": "b"}},
 			Options: instances.Options{
+				MaxStaleness:      mapper.Off,
 				Timeout:           5 * time.Second,
 				RequestsPerSecond: 2.5,
 				Matchers: []mapper.Matcher{

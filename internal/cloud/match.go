@@ -127,14 +127,25 @@ func (s *search) readNames(ctx context.Context, m mapper.Matcher) ([]*Server, er
 // readNamedIDs reads the servers whose IDs a matcher takes from the node. Each is an attempt of its
 // own, as the whole name comes before its first label.
 func (s *search) readNamedIDs(ctx context.Context, m mapper.Matcher) ([][]*Server, error) {
-	servers, errs := sideBySide(s.namedIDs(m), func(id providerid.ID) (*Server, error) {
+	ids := s.namedIDs(m)
+	reads, stopReads := context.WithCancel(ctx)
+	defer stopReads()
+	var hasFirst bool
+	servers, errs := sideBySide(ids, func(id providerid.ID) (*Server, error) {
 		if s.only != nil {
 			server, _ := s.only.Get(id.Key())
 			return server, nil
 		}
-		server, _, err := s.Read(ctx, s.query, id)
+		server, _, err := s.Read(reads, s.query, id)
+		if id.Equal(ids[0]) && err == nil && s.isSure(ctx, server) {
+			hasFirst = true
+			stopReads()
+		}
 		return server, err
 	})
+	if hasFirst {
+		return [][]*Server{servers[:1]}, nil
+	}
 
 	var attempts [][]*Server
 	for i, err := range errs {
@@ -147,12 +158,17 @@ func (s *search) readNamedIDs(ctx context.Context, m mapper.Matcher) ([][]*Serve
 				return nil, err
 			}
 		case err != nil && !errors.Is(err, mapper.ErrNotFound):
-			if len(attempts) == 0 || attempts[0][0].State.Ending() || !s.inCluster(attempts[0][0]) {
-				return nil, err
-			}
+			return nil, err
 		}
 	}
 	return attempts, nil
+}
+
+// isSure reports whether no rule will pass a server over, so that the next attempt is not needed.
+func (s *search) isSure(ctx context.Context, server *Server) bool {
+	bound := *s.query.Node
+	bound.Spec.ProviderID = server.ID.String()
+	return !server.State.Ending() && s.inCluster(server) && s.CheckMachine(ctx, &bound, server) == nil
 }
 
 // namedIDs reads each of the node's values as a whole provider ID, or else as a server's bare ID.
@@ -163,7 +179,7 @@ func (s *search) namedIDs(m mapper.Matcher) []providerid.ID {
 		if err != nil {
 			id = s.IDs.ID(value)
 		}
-		if id.Err() == nil && !id.Equal(s.skip) {
+		if id.Err() == nil && !id.Equal(s.skip) && !slices.ContainsFunc(ids, id.Equal) {
 			ids = append(ids, id)
 		}
 	}

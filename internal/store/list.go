@@ -124,12 +124,14 @@ func (s *Store[V]) List(ctx context.Context, need Need) (*List[V], error) {
 
 		select {
 		case <-ctx.Done():
-			return nil, fmt.Errorf("waiting for a list: %w", ctx.Err())
 		case <-call.done:
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, fmt.Errorf("waiting for a list: %w", err)
 		}
 		// A list that is too old is read again, but a failure is shared: a second try would only
 		// double the wait.
-		if call.err != nil && !call.abandoned || ctx.Err() != nil {
+		if call.err != nil && !call.abandoned {
 			return nil, call.err
 		}
 	}
