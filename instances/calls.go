@@ -181,7 +181,7 @@ func (e *engine) handOut(en *entry, node *v1.Node, isFresh bool) answer {
 	s := en.status
 	a := answer{node: node, entry: en}
 	switch {
-	case en.refused:
+	case en.refusal != nil:
 		a.Decision = newDecision(node, Unknown, ReasonNodeChanged, whyChanged)
 		return a
 	case s.trouble != nil && s.trouble.Verdict == Gone:

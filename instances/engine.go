@@ -31,6 +31,11 @@ type engine struct {
 	// These hold the entries that are not refused, and are not Ready, uninitialized, or without a provider ID.
 	notReady, joining, unbound entrySet
 
+	// watched holds the entries that have a problem, and addressless those that have lately joined
+	// without an IP. Both are nil unless Initialize has been called.
+	watched     entrySet
+	addressless map[*entry]time.Time
+
 	polls, powerPolls round
 	// joinBatch is the last batch of joining nodes, and joinPace spaces the batches out.
 	joinBatch *joinBatch
@@ -92,8 +97,9 @@ func newEngine(parts ...Part) *engine {
 type entry struct {
 	// node is the latest copy.
 	node *v1.Node
-	// refused says that the Node is not ours to look up, and removed that it no longer exists.
-	refused, removed bool
+	// refusal is set if the Node is not ours to look up. removed says that it no longer exists.
+	refusal *Decision
+	removed bool
 	// These are set if the Node has a provider ID of ours.
 	part      *part
 	domain    *domain
@@ -111,6 +117,9 @@ type entry struct {
 	evidence *evidence
 	// power is nil unless the backend reads power states, and Kubernetes has asked for this one.
 	power *powerStatus
+
+	// problem is nil unless the background watches the entry.
+	problem *problem
 
 	reported  reported
 	addresses nodeaddr.History
@@ -132,6 +141,8 @@ type trouble struct {
 	Decision
 	// failingSince is set if the look-up failed. It is the first of the failures in a row.
 	failingSince time.Time
+	// goesAt is when the Node will be deleted if nothing changes, or zero.
+	goesAt time.Time
 	// goneUntil is the end of the time in which the verdict gone may be handed out, and handedOut
 	// says that it has been.
 	goneUntil time.Time

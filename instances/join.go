@@ -35,7 +35,7 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 		now := time.Now()
 		hasEnded := awaited != nil && awaited != en.lookup.task
 		hasResult := hasEnded && awaited.stored || isFirst && en.hasResultForJoin(now)
-		if en.refused || hasResult && (!en.status.isFailing() || !mayStay) {
+		if en.refusal != nil || hasResult && (!en.status.isFailing() || !mayStay) {
 			en.lookup.lateUntil = time.Time{}
 			e.mu.Unlock()
 			return hasResult

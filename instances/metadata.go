@@ -15,6 +15,7 @@ import (
 
 	"github.com/instancekit/instancekit/instances/nodeaddr"
 	"github.com/instancekit/instancekit/internal/cloud"
+	"github.com/instancekit/instancekit/internal/request"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/topology"
 )
@@ -100,13 +101,14 @@ func (e *engine) withMetadata(ctx context.Context, a answer, r reading) answer {
 		a.Decision = metadataFailed(a, err)
 	}
 	if a.entry != nil {
-		a = e.checkBinding(a)
+		a = e.checkBinding(a, r.class == request.Join)
 	}
 	return a
 }
 
 // checkBinding withdraws metadata that would go to the wrong Node, which would keep it for good.
-func (e *engine) checkBinding(a answer) answer {
+// isJoin says that Kubernetes is about to initialize the Node with the answer.
+func (e *engine) checkBinding(a answer, isJoin bool) answer {
 	if e.cluster.Load() != nil {
 		e.syncEntry(a.node.Name)
 	}
@@ -121,10 +123,24 @@ func (e *engine) checkBinding(a answer) answer {
 		a.Decision, a.metadata = inPart(a.part, serverInUse(a.node, a.server, holder.node)), nil
 	}
 
-	// What could not be used is read again at the next call.
-	a.readAhead.handedOut = true
-	if a.metadata == nil && a.readAhead.err == nil && en.status.metadata == a.readAhead {
-		en.status.metadata = nil
+	a.readAhead.handedOut = a.readAhead.handedOut || isJoin
+	switch {
+	case a.metadata != nil:
+		if en.problem != nil {
+			en.problem.metadata = nil
+		}
+		if isJoin && len(a.metadata.NodeAddresses) == 0 && e.addressless != nil {
+			e.addressless[en] = time.Now()
+		}
+	case a.readAhead.err == nil:
+		// What could not be used is read again.
+		if en.status.metadata == a.readAhead {
+			en.status.metadata = nil
+		}
+		if p := e.watchLocked(en); p != nil {
+			failure := a.Decision
+			p.metadata = &failure
+		}
 	}
 	return a
 }

@@ -123,7 +123,8 @@ func (e *engine) updateLocked(node *v1.Node, r route, key domainKey) *entry {
 		e.removeLocked(en)
 		en = nil
 	}
-	if en == nil {
+	isNew := en == nil
+	if isNew {
 		en = &entry{node: node, firstSeen: store.Now().Seq}
 		e.entries[node.Name] = en
 		if mapper.Uninitialized(node) {
@@ -133,10 +134,16 @@ func (e *engine) updateLocked(node *v1.Node, r route, key domainKey) *entry {
 
 	old := en.node
 	en.node = node
-	if wasRefused := en.refused; wasRefused != (r.refusal != nil) || old.Spec.ProviderID != node.Spec.ProviderID {
+	if (en.refusal == nil) != (r.refusal == nil) || old.Spec.ProviderID != node.Spec.ProviderID {
 		e.forgetLocked(en, r)
 	}
 	e.indexLocked(en, r, key)
+	if isNew || e.cluster.Load() != nil {
+		e.adoptLocked(en, isNew)
+	}
+	if r.refusal != nil && (r.refusal.Verdict == Unknown || mapper.Uninitialized(node)) {
+		e.watchLocked(en)
+	}
 
 	if en.evidence != nil {
 		*en.evidence = en.evidence.afterNodeUpdate(node, time.Now())
@@ -162,6 +169,9 @@ func (e *engine) updateLocked(node *v1.Node, r route, key domainKey) *entry {
 // to be ours. A Node that was initialized with the server that we found keeps its status.
 func (e *engine) forgetLocked(en *entry, r route) {
 	en.evidence = nil
+	if en.problem != nil {
+		en.problem.inherited, en.problem.metadata = nil, nil
+	}
 	e.setHeldLocked(en, "")
 	if server := en.status.server; server == nil || !server.ID.Equal(r.id) {
 		en.status = status{}
@@ -189,10 +199,10 @@ func (s status) isOutdatedBy(old, node *v1.Node) bool {
 
 // indexLocked puts an entry into the indexes that its Node belongs in, and takes it out of the others.
 func (e *engine) indexLocked(en *entry, r route, key domainKey) {
-	en.refused = r.refusal != nil
-	e.notReady.set(en, !en.refused && !isReady(en.node))
-	e.joining.set(en, !en.refused && mapper.Uninitialized(en.node))
-	e.unbound.set(en, !en.refused && r.part == nil)
+	en.refusal = r.refusal
+	e.notReady.set(en, r.refusal == nil && !isReady(en.node))
+	e.joining.set(en, r.refusal == nil && mapper.Uninitialized(en.node))
+	e.unbound.set(en, r.refusal == nil && r.part == nil)
 	if !mapper.Uninitialized(en.node) {
 		en.status.metadata = nil
 	}
@@ -226,6 +236,7 @@ func (e *engine) removeLocked(en *entry) {
 	e.setHeldLocked(en, "")
 	e.indexLocked(en, route{refusal: &Decision{}}, domainKey{})
 	en.removed = true
+	e.watched.set(en, false)
 	if task := en.lookup.task; task != nil {
 		task.cancel()
 	}

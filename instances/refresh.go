@@ -20,6 +20,7 @@ const (
 	// The one for errors is low, because the end of an outage has to be noticed in time.
 	minBackoff      = time.Second
 	maxErrorBackoff = 20 * time.Second
+	maxJoinBackoff  = time.Minute
 	maxBackoff      = 4 * time.Minute
 	// goneLife is how long the verdict gone may be handed out after the reads that led to it.
 	goneLife = 30 * time.Second
@@ -69,7 +70,7 @@ func (e *engine) record(en *entry, l lookup, peers peers, metadata *readMetadata
 
 	// What was read for another provider ID, or before a read that disagrees, no longer counts.
 	isOutdated := l.read.Seq < en.reads.last && l.finding.isAbsence() == (en.evidence == nil)
-	if en.refused || en.node.Spec.ProviderID != l.node.Spec.ProviderID || isOutdated && l.finding != readFailed {
+	if en.refusal != nil || en.node.Spec.ProviderID != l.node.Spec.ProviderID || isOutdated && l.finding != readFailed {
 		return needNothing, false
 	}
 
@@ -89,6 +90,11 @@ func (e *engine) record(en *entry, l lookup, peers peers, metadata *readMetadata
 		return needNothing, true
 	}
 	en.lookup.due = en.nextDue(l, outcome{}, now)
+	// An error about a node that works is no trouble of the node's.
+	works := isReady(en.node) && !mapper.Uninitialized(en.node)
+	if s := en.status; s.isFailing() && !works || !s.isFailing() && s.trouble != nil {
+		e.watchLocked(en)
+	}
 	return needNothing, true
 }
 
@@ -109,6 +115,9 @@ func (en *entry) noteHit(l lookup) {
 		en.domain.cameBack = store.Now().Seq
 	}
 	en.evidence = nil
+	if en.problem != nil {
+		en.problem.inherited = nil
+	}
 	en.noteRead(l)
 	en.reads.terminating = l.server.State == mapper.StateTerminating
 	en.noteSighting(l)
@@ -128,6 +137,9 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 	l, rules := f.lookup, e.rulesFor(en.part)
 	if en.evidence == nil {
 		first := newEvidence(en.node, l.read)
+		if p := en.problem; p != nil && p.inherited != nil {
+			first, p.inherited = first.withStored(*p.inherited, rules), nil
+		}
 		en.evidence = &first
 	}
 	evidence := en.evidence.afterNodeUpdate(en.node, f.now)
@@ -150,8 +162,9 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 		return o.need
 	}
 
-	t := &trouble{Decision: inPart(cmp.Or(f.peers.part, l.part), decisionFor(f, o))}
+	t := &trouble{Decision: inPart(cmp.Or(f.peers.part, l.part), decisionFor(f, o)), goesAt: o.goesAt}
 	en.status = status{trouble: t}
+	e.watchLocked(en)
 	// The addresses and the shutdown taint follow a successor that the kubelet is known to run on.
 	successor := evidence.takenOverBy
 	if successor != nil && successor.IsConfirmedBy(en.node) && !mapper.Uninitialized(en.node) {
@@ -168,6 +181,11 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 
 // nextDue returns when the status that was just stored has to be read again.
 func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
+	limit := maxBackoff
+	if mapper.Uninitialized(en.node) {
+		limit = maxJoinBackoff
+	}
+
 	s := en.status
 	switch {
 	case s.metadata != nil && s.metadata.err != nil:
@@ -178,7 +196,7 @@ func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
 		// A read that has hung for the whole back-off is not put off once more.
 		return backOff(now, s.trouble.failingSince, maxErrorBackoff).Add(-min(now.Sub(l.began), maxErrorBackoff))
 	case l.finding == readFailed:
-		return backOff(now, s.trouble.failingSince, maxBackoff)
+		return backOff(now, s.trouble.failingSince, limit)
 	case o.held == ReasonNodeChanged, o.held == ReasonNodesNotSynced:
 		return now
 	case o.waiting:
@@ -188,7 +206,7 @@ func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
 		}
 		return due
 	default:
-		return backOff(now, en.evidence.firstMiss.Time, maxBackoff)
+		return backOff(now, en.evidence.firstMiss.Time, limit)
 	}
 }
 
