@@ -130,7 +130,7 @@ func TestAReportingNodesServerIsNotGivenToAClone(t *testing.T) {
 
 				w.boot("clone", kubelet(original))
 				w.stuckFor(time.Hour, "clone")
-				w.hasReason("clone", reasonServerInUse)
+				w.hasReason("clone", instances.ReasonServerInUse)
 				w.hasReason("original", instances.ReasonServerFound)
 			})
 		})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 )
 
 // takeOver starts the CCM, re-creates the server of a new member "worker" of zone a, and starts its
@@ -43,7 +44,7 @@ func TestATakenOverNodeFollowsTheSuccessor(t *testing.T) {
 
 				// Without the system UUID it takes a heartbeat after the first sweep's miss.
 				w.within(3*sweepPeriod, addressed("worker", successor))
-				w.hasReason("worker", reasonTakenOver)
+				w.hasReason("worker", instances.ReasonTakenOver)
 				w.messageNames("worker", successor.ID)
 			})
 		})
@@ -69,7 +70,7 @@ func TestASuccessorsSystemUUIDKeepsTheNodeBeforeAnySweep(t *testing.T) {
 		w.takeOver(itsSystemUUID)
 		w.silence("worker")
 		w.keptFor(time.Hour, "worker")
-		w.hasReason("worker", reasonTakenOver)
+		w.hasReason("worker", instances.ReasonTakenOver)
 	})
 }
 
@@ -78,7 +79,7 @@ func TestAnUnconfirmedSuccessorKeepsTheNodeButGivesItNothing(t *testing.T) {
 		w.zone("a", 3)
 		old, successor := w.takeOver(nothingToGoBy)
 		w.after(3 * sweepPeriod)
-		w.hasReason("worker", reasonTakenOver)
+		w.hasReason("worker", instances.ReasonTakenOver)
 		w.messageNames("worker", successor.ID)
 
 		w.cloud.Stop(successor.ID)

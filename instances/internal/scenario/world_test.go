@@ -29,13 +29,8 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	noReuse = mapper.Off // as MaxStaleness
-
 	latency = 20 * time.Millisecond // of every request
 	never   = 1000 * time.Hour      // as a controller's period
-
-	reasonTakenOver   = instances.Reason("TakenOver")
-	reasonServerInUse = instances.Reason("ServerInUse")
 )
 
 var (
@@ -55,6 +50,7 @@ type world struct {
 	backend    instances.Backend[fake.Server]
 	options    instances.Options
 	noInformer bool
+	writes     bool // whether Initialize is passed on
 
 	plain *plainTimes // nil unless the story is compared with a plain adapter
 	ccm   *observed
@@ -77,18 +73,20 @@ func runIn(t *testing.T, cluster fakecluster.Options, s story) {
 			Cluster:   c,
 			cloud:     cloud,
 			backend:   cloud,
+			writes:    true,
 			kubelets:  map[string]*fakecluster.Kubelet{},
 			decisions: map[string]instances.Decision{},
 		})
 	})
 }
 
-// bothWaysIn runs a story with the default options, and with reuse off.
+// bothWaysIn runs a story as a CCM runs by default, and with neither reuse nor work in the background.
 func bothWaysIn(t *testing.T, cluster fakecluster.Options, s story) {
 	t.Run("default", func(t *testing.T) { runIn(t, cluster, s) })
 	t.Run("no reuse", func(t *testing.T) {
 		runIn(t, cluster, func(w *world) {
-			w.options.MaxStaleness = noReuse
+			w.options.MaxStaleness = mapper.Off
+			w.writes = false
 			s(w)
 		})
 	})
@@ -133,9 +131,14 @@ func (w *world) adapter() *instances.Instances[fake.Server] {
 
 func (w *world) serve(adapter cloudprovider.InstancesV2) {
 	w.Helper()
-	w.ccm = &observed{InstancesV2: adapter, noInformer: w.noInformer}
-	w.must(w.Start(w.ccm))
+	w.launch(adapter)
 	w.after(67 * time.Second)
+}
+
+func (w *world) launch(adapter cloudprovider.InstancesV2) {
+	w.Helper()
+	w.ccm = &observed{InstancesV2: adapter, noInformer: w.noInformer, writes: w.writes}
+	w.must(w.Start(w.ccm))
 }
 
 // decision returns the last one that the hook got for a node. Decide would send requests.
@@ -160,11 +163,20 @@ func (w *world) must(err error) {
 // observed counts what Kubernetes gets from an adapter.
 type observed struct {
 	cloudprovider.InstancesV2
-	noInformer bool
+	noInformer, writes bool
 
 	mu      sync.Mutex // protects the following fields
 	answers int
 	errs    []error
+}
+
+func (o *observed) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
+	type initializer interface {
+		Initialize(cloudprovider.ControllerClientBuilder, <-chan struct{})
+	}
+	if user, ok := o.InstancesV2.(initializer); ok && o.writes {
+		user.Initialize(clients, stop)
+	}
 }
 
 func (o *observed) SetInformers(factory informers.SharedInformerFactory) {
