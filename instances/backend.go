@@ -9,7 +9,7 @@
 //   - says what state a server is in. Stopped can run again; terminated never can.
 //   - identifies a server, and describes it.
 //   - may implement [mapper.ServerLister], [mapper.ReplacementChecker],
-//     [mapper.PowerStateReader] and [mapper.FailureDomainer].
+//     [mapper.PowerStateReader], [mapper.FailureDomainer] and [mapper.ListScoper].
 //
 // It needs no retries, deadlines, paging loop, cache or validation. Package
 // backendtest checks it.
@@ -43,6 +43,9 @@ type Metadata struct {
 	Addresses []v1.NodeAddress
 	// Labels are added to the Node once, when it is initialized.
 	Labels map[string]string
+	// Incomplete says that a request for optional data has failed, so that labels or addresses may be
+	// missing. The node can still join, and nothing is removed from a Node that has.
+	Incomplete bool
 }
 
 // Capabilities says which optional interfaces a backend has.

@@ -105,7 +105,7 @@ func (e *engine) retry(ctx context.Context) (reread []*entry) {
 
 	began := store.Now()
 	var due []*entry
-	demand := map[*part]int{}
+	demand := demand{}
 	for en := range e.watched {
 		s, p := en.status, en.problem
 		if p.metadata != nil && s.trouble == nil && s.metadata != nil && s.metadata.err == nil {
@@ -118,7 +118,7 @@ func (e *engine) retry(ctx context.Context) (reread []*entry) {
 		if en.refusal == nil && (isStuck || isHeld) && isDue {
 			p.retriedAt = began.Time
 			due = append(due, en)
-			demand[en.part]++
+			demand[listKey{en.part, en.scope}]++
 		}
 	}
 
@@ -177,14 +177,14 @@ const (
 func (e *engine) addLateAddresses(ctx context.Context, nodes typedv1.NodeInterface) {
 	e.mu.Lock()
 	var waiting []*v1.Node
-	r := reading{began: store.Now(), class: request.OnDemand, demand: map[*part]int{}}
+	r := reading{began: store.Now(), class: request.OnDemand, demand: demand{}}
 	for en, joined := range e.addressless {
 		switch {
 		case en.refusal != nil || time.Since(joined) > addressPatience:
 			delete(e.addressless, en)
 		case !mapper.Uninitialized(en.node):
 			waiting = append(waiting, en.node)
-			r.demand[en.part]++
+			r.demand[listKey{en.part, en.scope}]++
 		}
 	}
 	e.mu.Unlock()

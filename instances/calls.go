@@ -78,7 +78,7 @@ func (e *engine) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudpro
 
 	a = e.withMetadata(ctx, a, r)
 	e.report(ctx, a, askMetadata)
-	e.watchers.notify(node, a.metadata)
+	e.watchers.notify(a)
 	return a.instanceMetadata()
 }
 
@@ -155,14 +155,28 @@ func (e *engine) prepareSweep(ctx context.Context, en *entry) reading {
 	r := reading{began: store.Now(), class: request.Sweep}
 	s := en.subject()
 	p := cmp.Or(en.part, en.status.part)
+	if p == nil || !p.reuses() {
+		e.mu.Unlock()
+		return r
+	}
+
+	// A sweep visits every node, so the lists of all scopes are read side by side when it begins.
+	r.demand = demand{{p, s.scope}: p.scopes[s.scope]}
+	if s.scope == "" {
+		r.demand[listKey{part: p}] += len(e.unbound)
+	}
 	isDue := !r.began.Time.Before(en.lookup.due)
-	if p != nil && p.reuses() {
-		r.demand = map[*part]int{p: len(p.byServer) + len(e.unbound)}
+	if isDue && len(p.scopes) > 1 && r.began.Time.Sub(p.sweptAt) >= p.options.MaxStaleness {
+		p.sweptAt = r.began.Time
+		for scope, size := range p.scopes {
+			q := cloud.Query{Need: store.Need{Class: r.class, Fresh: p.reader.Reuse(r.began), Demand: size}}
+			go p.reader.Prefetch(ctx, q, scope)
+		}
 	}
 	e.mu.Unlock()
 
-	if p != nil && isDue && r.demand[p] > 1 {
-		p.reader.Prefetch(ctx, r.query(p, s))
+	if q := r.query(p, s); isDue && q.Demand > 1 {
+		p.reader.Prefetch(ctx, q, s.scope)
 	}
 	return r
 }

@@ -108,7 +108,7 @@ type route struct {
 func (e *engine) routeOf(node *v1.Node) route {
 	if node.Spec.ProviderID == "" {
 		if len(e.partsFor(node)) == 0 {
-			return refuse(e.parts[0], excluded(node, e.parts[0].exclusion(node)))
+			return refuse(e.parts[0], e.parts[0].excluded(node, e.parts[0].exclusion(node)))
 		}
 		return route{}
 	}
@@ -137,7 +137,7 @@ func (e *engine) routeOf(node *v1.Node) route {
 		asked = e.parts[0]
 	}
 	if by := asked.exclusion(node); by != "" {
-		return refuse(owner, excluded(node, by))
+		return refuse(owner, asked.excluded(node, by))
 	}
 	if r.part == nil {
 		_, err := asked.reader.ParseID(node)

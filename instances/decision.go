@@ -3,7 +3,10 @@ package instances
 import (
 	"fmt"
 
+	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/instancekit/instancekit/mapper"
 )
 
 // Decision is what the adapter concludes about a node. The three methods of
@@ -20,6 +23,8 @@ type Decision struct {
 	Warnings []string
 
 	cause error // of a failed look-up
+	// liftsTaint says that a node which is left alone is initialized all the same.
+	liftsTaint bool
 }
 
 // Verdict is what happens to a node.
@@ -78,6 +83,12 @@ const (
 // taken the Node over. The verdict is the successor's if the system UUID or --node-ip confirms which
 // server that is, and else [Unknown].
 const ReasonTakenOver Reason = "TakenOver"
+
+// IsStuck reports whether the decision leaves the node waiting for someone's help, or for the cloud.
+func (d Decision) IsStuck(node *v1.Node) bool {
+	staysUninitialized := d.Verdict == Unmanaged && mapper.Uninitialized(node) && !d.liftsTaint
+	return d.Verdict == Unknown || d.Reason == ReasonTakenOver || staysUninitialized
+}
 
 func (d Decision) found() bool { return d.Verdict == Present || d.Verdict == Shutdown }
 

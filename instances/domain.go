@@ -19,11 +19,21 @@ type domainKey struct {
 	region, zone string
 }
 
-// domainOf runs the backend's FailureDomain, so no lock may be held.
-func domainOf(node *v1.Node, r route) (key domainKey) {
+// A placement is where the backend puts a Node: in a domain, and in a list.
+type placement struct {
+	domain domainKey
+	scope  string
+}
+
+// placementOf runs the backend's code, so no lock may be held.
+func placementOf(node *v1.Node, r route) placement {
 	if r.part == nil {
-		return key
+		return placement{}
 	}
+	return placement{domain: domainOf(node, r), scope: r.part.reader.ScopeOf(r.id)}
+}
+
+func domainOf(node *v1.Node, r route) domainKey {
 	if r.part.domainer == nil {
 		return domainKey{
 			scope:  r.id.Scope(),

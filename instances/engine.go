@@ -68,6 +68,9 @@ type part struct {
 	whole view
 	// byServer holds the entries by the key of their provider ID.
 	byServer map[string][]*entry
+	// scopes counts the entries of each list. sweptAt is when the sweep last read them all.
+	scopes  map[string]int
+	sweptAt time.Time
 }
 
 func newEngine(parts ...Part) *engine {
@@ -88,6 +91,7 @@ func newEngine(parts ...Part) *engine {
 			api:      p.api,
 			domains:  map[domainKey]*domain{},
 			byServer: map[string][]*entry{},
+			scopes:   map[string]int{},
 		})
 	}
 	return e
@@ -104,6 +108,7 @@ type entry struct {
 	part      *part
 	domain    *domain
 	serverKey string
+	scope     string
 	// firstSeen is the Seq of the stamp at which we learned of the Node.
 	firstSeen uint64
 	// asked is kept only without an informer.

@@ -63,11 +63,18 @@ type missCount struct {
 	seq  uint64
 }
 
+// plus counts a miss if the interval has passed. One that comes a little late counts as on time, so
+// that the reads which look for a successor are the only ones needed. The misses span as long as ever.
 func (c missCount) plus(miss lookup, interval time.Duration) missCount {
-	if c.n == 0 || miss.read.Seq > c.seq && miss.read.Time.Sub(c.last) >= interval {
-		return missCount{n: c.n + 1, last: miss.missedAt(), seq: miss.read.Seq}
+	due := c.last.Add(interval)
+	if c.n > 0 && (miss.read.Seq <= c.seq || miss.read.Time.Before(due)) {
+		return c
 	}
-	return c
+	next := missCount{n: c.n + 1, last: miss.missedAt(), seq: miss.read.Seq}
+	if c.n > 0 && next.last.Sub(due) <= min(interval/2, waitingInterval) {
+		next.last = due
+	}
+	return next
 }
 
 // newEvidence is the state just before the first miss.

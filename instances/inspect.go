@@ -5,6 +5,7 @@ package instances
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -54,13 +55,16 @@ func (e *engine) Explain(ctx context.Context, node *v1.Node) (Decision, *cloudpr
 }
 
 // Inspect returns what InstanceMetadata would, and is no evidence for a deletion. It shares the
-// cache and the history of the node's addresses. A missing server is a plain error, and so is a node
-// that is left alone.
+// cache and the history of the node's addresses. A missing server is a plain error, and so are a node
+// that is left alone and metadata that is incomplete.
 func (e *engine) Inspect(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	r := reading{began: store.Now(), class: request.OnDemand, direct: node == nil || node.UID == "" || mapper.Uninitialized(node)}
 	a := e.withMetadata(ctx, e.peek(ctx, node, r), r)
 	if a.metadata == nil {
 		return nil, decisionError{a.Decision}
+	}
+	if a.readAhead.Incomplete {
+		return nil, decisionError{metadataFailed(a, errors.New("the backend could read only a part of its metadata"))}
 	}
 	return a.metadata, nil
 }
@@ -114,12 +118,14 @@ func (en *entry) isFresh(now time.Time) bool {
 }
 
 // A metadataWatcher is called with each answer of InstanceMetadata.
-type metadataWatcher = func(*v1.Node, *cloudprovider.InstanceMetadata)
+type metadataWatcher = func(node *v1.Node, metadata *cloudprovider.InstanceMetadata, incomplete bool)
 
 // WatchMetadata has f called with each node and its metadata, just before InstanceMetadata
 // returns that, until stop is called. A controller can so follow Kubernetes' own sweep at no
 // cost to the cloud. f must not block, and must copy what it keeps.
-func (e *engine) WatchMetadata(f func(*v1.Node, *cloudprovider.InstanceMetadata)) (stop func()) {
+func (e *engine) WatchMetadata(
+	f func(node *v1.Node, metadata *cloudprovider.InstanceMetadata, incomplete bool),
+) (stop func()) {
 	if f == nil {
 		return func() {}
 	}
@@ -150,10 +156,10 @@ func (w *metadataWatchers) update(change func([]*metadataWatcher) []*metadataWat
 	}
 }
 
-func (w *metadataWatchers) notify(node *v1.Node, metadata *cloudprovider.InstanceMetadata) {
-	if list := w.list.Load(); list != nil && metadata != nil {
+func (w *metadataWatchers) notify(a answer) {
+	if list := w.list.Load(); list != nil && a.metadata != nil {
 		for _, f := range *list {
-			(*f)(node, metadata)
+			(*f)(a.node, a.metadata, a.readAhead.Incomplete)
 		}
 	}
 }

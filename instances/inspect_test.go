@@ -76,7 +76,7 @@ func TestInspectSharesTheCacheAndIsStoppedDoesNot(t *testing.T) {
 func TestWatchMetadata(t *testing.T) {
 	a := newAdapter(t, fake.New(fake.Server{Name: "a"}, fake.Server{Name: "b"}), instances.Options{})
 	var seen []string
-	stop := a.WatchMetadata(func(_ *v1.Node, m *cloudprovider.InstanceMetadata) { seen = append(seen, m.ProviderID) })
+	stop := a.WatchMetadata(func(_ *v1.Node, m *cloudprovider.InstanceMetadata, _ bool) { seen = append(seen, m.ProviderID) })
 	for _, name := range []string{"a", "missing", "b"} {
 		if name == "b" {
 			stop()

@@ -129,7 +129,7 @@ func (e *engine) signalJoinNewsLocked() {
 // A joinBatch is the joining nodes whose first reads begin together.
 type joinBatch struct {
 	at     time.Time
-	demand map[*part]int
+	demand demand
 }
 
 // batchLocked adds a joining node's first read to a batch, if a list could serve it.
@@ -145,9 +145,9 @@ func (e *engine) batchLocked(en *entry, r reading) reading {
 			continue
 		}
 		if e.joinBatch == nil || e.joinBatch.at.Before(now) {
-			e.joinBatch = &joinBatch{at: now.Add(e.joinPace.ReserveN(now, 1).DelayFrom(now)), demand: map[*part]int{}}
+			e.joinBatch = &joinBatch{at: now.Add(e.joinPace.ReserveN(now, 1).DelayFrom(now)), demand: demand{}}
 		}
-		e.joinBatch.demand[p]++
+		e.joinBatch.demand[listKey{p, en.scope}]++
 		r.batch = e.joinBatch
 	}
 	return r

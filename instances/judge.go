@@ -165,14 +165,13 @@ func (d Deletion) weigh(e evidence, f facts) (outcome, evidence) {
 	switch {
 	case e.waited < wait:
 		o.goesAt = e.lastMiss.Add(wait - e.waited)
-		o.nextAt = o.goesAt
 	case count.n < d.Misses:
 		o.held, o.why = ReasonConfirmingAbsence, whyConfirming(count.n, d)
-		o.nextAt = count.last.Add(d.MissInterval)
 		o.goesAt = count.last.Add(time.Duration(d.Misses-count.n) * d.MissInterval)
 	default:
-		o = outcome{}
+		return outcome{}, e
 	}
+	o.nextAt = o.goesAt
 	return o, e
 }
 

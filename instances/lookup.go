@@ -74,14 +74,24 @@ type lookup struct {
 // so that a usual read does not put the next one off by a whole pass of the lifecycle loop.
 func (l lookup) missedAt() time.Time { return latest(l.read.Time, l.ended.Add(-time.Second)) }
 
+// A demand is how many servers of each list are about to be read.
+type demand map[listKey]int
+
+// A listKey names a list. A node without a provider ID can only be in a part's list of all servers.
+type listKey struct {
+	part  *part
+	scope string
+}
+
 // A reading says how the entries of one round are read.
 type reading struct {
 	// began is when the round did. batch, if set, delays it.
-	began store.Stamp
-	batch *joinBatch
-	class request.Class
-	// demand is how many servers of each part are about to be read.
-	demand map[*part]int
+	began  store.Stamp
+	batch  *joinBatch
+	class  request.Class
+	demand demand
+	// absent is how many of the nodes that are polled may have no server.
+	absent int
 	// fresh narrows the reads that may be reused.
 	fresh store.Fresh
 	// direct forbids any reuse.
@@ -92,6 +102,7 @@ type reading struct {
 type subject struct {
 	node      *v1.Node
 	part      *part // nil if the node has no provider ID
+	scope     string
 	domain    string
 	firstSeen uint64
 	reads     pastReads
@@ -103,7 +114,7 @@ type subject struct {
 }
 
 func (en *entry) subject() subject {
-	s := subject{node: en.node, part: en.part, firstSeen: en.firstSeen, reads: en.reads, server: en.status.server}
+	s := subject{node: en.node, part: en.part, scope: en.scope, firstSeen: en.firstSeen, reads: en.reads, server: en.status.server}
 	if en.domain != nil {
 		s.domain = en.domain.name
 	}
@@ -120,7 +131,7 @@ func (s subject) isAbsent() bool { return !s.absentSince.IsZero() }
 func (r reading) query(p *part, s subject) cloud.Query {
 	q := cloud.Query{Node: s.node, Domain: s.domain, Began: r.began}
 	q.Class = r.class
-	q.Demand = r.demand[p]
+	q.Demand = r.demand[listKey{p, s.scope}]
 	if p.reuses() {
 		q.Demand = max(q.Demand, 1)
 	}
@@ -250,7 +261,9 @@ func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup 
 
 	s.absentSince = l.read.Time
 	id, _ := reader.ParseID(s.node)
-	namesakes, err := reader.Namesakes(ctx, r.query(s.part, s), id, s.takenOver)
+	// A successor may be in another scope. While few servers are missing, each can have its own search.
+	direct := s.takenOver || s.scope != "" && r.absent <= busyBacklog
+	namesakes, err := reader.Namesakes(ctx, r.query(s.part, s), id, direct)
 	l.namesakes, l.searched = namesakes, err == nil
 	return l
 }

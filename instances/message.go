@@ -192,9 +192,14 @@ func (e *engine) stillUnderWay(p *part, node *v1.Node) Decision {
 		"do not wait for it; if that lasts, check the cloud API and the network to it"))
 }
 
-func excluded(node *v1.Node, by string) Decision {
+func (a *api) excluded(node *v1.Node, by string) Decision {
 	text := "it is left alone because " + by + "; change that if this CCM should manage it"
-	return newDecision(node, Unmanaged, ReasonExcluded, text)
+	if mapper.Uninitialized(node) && !a.options.InitializeExcluded {
+		text += ", or set the option initializeExcluded if no CCM should"
+	}
+	d := newDecision(node, Unmanaged, ReasonExcluded, text)
+	d.liftsTaint = a.options.InitializeExcluded
+	return d
 }
 
 func serverInUse(node *v1.Node, server *cloud.Server, holder *v1.Node) Decision {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -54,8 +55,8 @@ func (a answer) instanceMetadata() (*cloudprovider.InstanceMetadata, error) {
 	switch {
 	case a.metadata != nil:
 		return a.metadata, nil
-	case a.Verdict == Unmanaged && !mapper.Uninitialized(a.node):
-		// This changes nothing. On an uninitialized node it would lift the taint.
+	case a.Verdict == Unmanaged && !a.IsStuck(a.node):
+		// This changes nothing, but that it lifts the taint of an uninitialized node.
 		return &cloudprovider.InstanceMetadata{}, nil
 	default:
 		return nil, decisionError{a.Decision}
@@ -168,6 +169,9 @@ func (a *api) describe(
 	location, err := a.options.Topology.Apply(topology.Location{Region: raw.Region, Zone: raw.Zone})
 	if err != nil {
 		return nil, nil, fmt.Errorf("server %s: %w", server.ID, err)
+	}
+	if raw.Incomplete {
+		raw.Addresses = slices.Concat(raw.Addresses, node.Status.Addresses)
 	}
 	addresses, err := history.Apply(ctx, a.options.Addresses, node, raw.Addresses)
 	if err != nil {

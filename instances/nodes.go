@@ -90,7 +90,7 @@ func (e *engine) syncEntry(name string) (*entry, *v1.Node) {
 	lister := e.cluster.Load().nodes
 	var routed *v1.Node
 	var r route
-	var key domainKey
+	var at placement
 	for {
 		e.mu.Lock()
 		node, _ := lister.Get(name) // It is nil after any error.
@@ -101,13 +101,13 @@ func (e *engine) syncEntry(name string) (*entry, *v1.Node) {
 			en = nil
 		case en != nil && en.node == node:
 		case routed != nil && routed.ResourceVersion == node.ResourceVersion && routed.UID == node.UID:
-			en = e.updateLocked(node, r, key)
+			en = e.updateLocked(node, r, at)
 		default:
 			// Routing runs the provider's code, so it happens outside the lock. The Node may change meanwhile.
 			e.mu.Unlock()
 			routed = node
 			r = e.routeOf(node)
-			key = domainOf(node, r)
+			at = placementOf(node, r)
 			continue
 		}
 		e.mu.Unlock()
@@ -117,7 +117,7 @@ func (e *engine) syncEntry(name string) (*entry, *v1.Node) {
 }
 
 // updateLocked stores a copy of a Node, and returns its entry.
-func (e *engine) updateLocked(node *v1.Node, r route, key domainKey) *entry {
+func (e *engine) updateLocked(node *v1.Node, r route, at placement) *entry {
 	en := e.entries[node.Name]
 	if en != nil && en.node.UID != node.UID {
 		e.removeLocked(en)
@@ -137,7 +137,7 @@ func (e *engine) updateLocked(node *v1.Node, r route, key domainKey) *entry {
 	if (en.refusal == nil) != (r.refusal == nil) || old.Spec.ProviderID != node.Spec.ProviderID {
 		e.forgetLocked(en, r)
 	}
-	e.indexLocked(en, r, key)
+	e.indexLocked(en, r, at)
 	if isNew || e.cluster.Load() != nil {
 		e.adoptLocked(en, isNew)
 	}
@@ -198,7 +198,7 @@ func (s status) isOutdatedBy(old, node *v1.Node) bool {
 }
 
 // indexLocked puts an entry into the indexes that its Node belongs in, and takes it out of the others.
-func (e *engine) indexLocked(en *entry, r route, key domainKey) {
+func (e *engine) indexLocked(en *entry, r route, at placement) {
 	en.refusal = r.refusal
 	e.notReady.set(en, r.refusal == nil && !isReady(en.node))
 	e.joining.set(en, r.refusal == nil && mapper.Uninitialized(en.node))
@@ -206,12 +206,15 @@ func (e *engine) indexLocked(en *entry, r route, key domainKey) {
 	if !mapper.Uninitialized(en.node) {
 		en.status.metadata = nil
 	}
-	if en.part == r.part && en.serverKey == r.id.Key() && (r.part == nil || en.domain.key == key) {
+	if en.part == r.part && en.serverKey == r.id.Key() && (r.part == nil || en.domain.key == at.domain) {
 		return
 	}
 
 	if p := en.part; p != nil {
 		p.leaveDomain(en)
+		if p.scopes[en.scope]--; p.scopes[en.scope] == 0 {
+			delete(p.scopes, en.scope)
+		}
 		p.byServer[en.serverKey] = slices.DeleteFunc(p.byServer[en.serverKey], func(other *entry) bool { return other == en })
 		if len(p.byServer[en.serverKey]) == 0 {
 			delete(p.byServer, en.serverKey)
@@ -219,8 +222,10 @@ func (e *engine) indexLocked(en *entry, r route, key domainKey) {
 	}
 	en.part = r.part
 	en.serverKey = r.id.Key()
+	en.scope = at.scope
 	if p := en.part; p != nil {
-		p.enterDomain(en, key)
+		p.enterDomain(en, at.domain)
+		p.scopes[at.scope]++
 		p.byServer[en.serverKey] = append(p.byServer[en.serverKey], en)
 	}
 }
@@ -234,7 +239,7 @@ func (e *engine) removeLocked(en *entry) {
 		e.signalJoinNewsLocked()
 	}
 	e.setHeldLocked(en, "")
-	e.indexLocked(en, route{refusal: &Decision{}}, domainKey{})
+	e.indexLocked(en, route{refusal: &Decision{}}, placement{})
 	en.removed = true
 	e.watched.set(en, false)
 	if task := en.lookup.task; task != nil {
@@ -258,7 +263,7 @@ type lastAsked struct {
 
 // entryFromCall is entryFor without an informer.
 func (e *engine) entryFromCall(node *v1.Node, r route, q question) *entry {
-	key := domainOf(node, r)
+	at := placementOf(node, r)
 	defer e.gauge.flush()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -268,7 +273,7 @@ func (e *engine) entryFromCall(node *v1.Node, r route, q question) *entry {
 	case en != nil && node.CreationTimestamp.Before(&en.node.CreationTimestamp) && node.UID != en.node.UID:
 		return nil // A slow sweep asks about a predecessor.
 	case en == nil || en.node.UID != node.UID || !isOlderCopy(node, en.node):
-		en = e.updateLocked(node, r, key)
+		en = e.updateLocked(node, r, at)
 	}
 
 	now := time.Now()

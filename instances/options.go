@@ -46,6 +46,9 @@ type Options struct {
 	ExcludeSelector string
 	// Exclude, if set, reports whether to leave a node alone. It must not block.
 	Exclude func(*v1.Node) bool
+	// InitializeExcluded lifts the uninitialized taint from the nodes that are left alone for either of
+	// those, and gives them nothing. Leave it off if another CCM serves them.
+	InitializeExcluded bool
 
 	// TagLabels maps a server's tag to the label of its Node that gets the tag's value.
 	TagLabels map[string]string
@@ -67,7 +70,7 @@ type Deletion struct {
 	// Misses is how many reads must miss the server, with none between them that finds it. The
 	// default is 3; 1 deletes on the first.
 	Misses int
-	// MissInterval is the least time between misses that count. The default is 30
+	// MissInterval is how far apart the misses that count must be, on average. The default is 30
 	// seconds.
 	MissInterval time.Duration
 	// Witnesses is how many other nodes' servers are tried, to show that the backend

@@ -100,6 +100,7 @@ func (e *engine) record(en *entry, l lookup, peers peers, metadata *readMetadata
 
 func (en *entry) noteFailure(l lookup, now time.Time) {
 	t := &trouble{Decision: inPart(l.part, failed(en.node, l.err)), failingSince: now}
+	t.liftsTaint = t.Reason == ReasonExcluded && l.part.options.InitializeExcluded
 	if old := en.status.trouble; old != nil && !old.failingSince.IsZero() {
 		t.failingSince = old.failingSince
 	}

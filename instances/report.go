@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
-
-	"github.com/instancekit/instancekit/mapper"
 )
 
 // report logs an answer if it is news, and passes it to the hook.
@@ -130,8 +128,7 @@ type reported struct {
 
 // update records a decision, and reports whether it is news, or a warning that is due again.
 func (r *reported) update(a answer, q question, readsPower bool) bool {
-	isWarning := a.Verdict == Unknown || a.Reason == ReasonTakenOver || a.Verdict == Unmanaged && mapper.Uninitialized(a.node)
-	isNews := r.change(a.Decision, q, readsPower) || isWarning && time.Since(r.at) >= warningInterval
+	isNews := r.change(a.Decision, q, readsPower) || a.IsStuck(a.node) && time.Since(r.at) >= warningInterval
 	if isNews {
 		r.at = time.Now()
 	}

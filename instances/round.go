@@ -84,7 +84,8 @@ func lookupClass(en *entry) request.Class {
 // A round is the last scan of the entries for one kind of read.
 type round struct {
 	began  time.Time
-	demand map[*part]int
+	demand demand
+	absent int
 	// tookAll says that it has taken the healthy entries too, which without reuse is not a given.
 	tookAll bool
 }
@@ -157,7 +158,7 @@ func (e *engine) startRoundLocked(ctx context.Context, k kind, caller *entry, ta
 
 	for _, en := range entries {
 		if j := k.jobOf(en); j != nil && j.task == nil && (en != caller || !takeAll) {
-			r := reading{began: began, class: k.classOf(en), demand: k.round.demand}
+			r := reading{began: began, class: k.classOf(en), demand: k.round.demand, absent: k.round.absent}
 			deadline := now.Add(callWait)
 			if r.class == request.Retry || r.class == request.Confirm {
 				deadline = k.round.began.Add(troubleWait)
@@ -169,8 +170,9 @@ func (e *engine) startRoundLocked(ctx context.Context, k kind, caller *entry, ta
 
 // scanLocked returns the due entries among those that the lifecycle loop polls, and counts the demand.
 func (e *engine) scanLocked(k kind, now time.Time, takeAll bool) (due []*entry) {
-	demand := map[*part]int{}
+	demand := demand{}
 	k.round.tookAll = true
+	k.round.absent = 0
 	for en := range e.notReady {
 		// Without an informer, a Node that is no longer polled is Ready or deleted.
 		j := k.jobOf(en)
@@ -187,10 +189,13 @@ func (e *engine) scanLocked(k kind, now time.Time, takeAll bool) (due []*entry) 
 		if isDue {
 			due = append(due, en)
 		}
+		if server := en.status.server; server == nil || !server.State.Halted() {
+			k.round.absent++
+		}
 		// A list serves the entries that come due while it is fresh, too.
 		isDueSoon := j.due.Sub(now) < p.options.MaxStaleness || en.evidence != nil && j.due.Sub(now) < waitingInterval
 		if (isDue || isDueSoon) && en.reads.listing != omitted {
-			demand[e.partOrFirst(cmp.Or(en.part, en.status.part))]++
+			demand[listKey{e.partOrFirst(cmp.Or(en.part, en.status.part)), en.scope}]++
 		}
 	}
 	k.round.demand = demand

@@ -137,6 +137,7 @@ func (e *engine) membersLocked(at place) iter.Seq[*entry] {
 // A candidate is a peer whose server is worth a read.
 type candidate struct {
 	entry   *entry
+	scope   string
 	reports bool
 	rank    int
 }
@@ -146,7 +147,7 @@ func (e *engine) candidatesLocked(at place, limit int) []candidate {
 	var all []candidate
 	for en := range e.membersLocked(at) {
 		// A silent node that is missing is read every few seconds anyway.
-		c := candidate{entry: en, reports: mapper.Reporting(en.node)}
+		c := candidate{entry: en, scope: en.scope, reports: mapper.Reporting(en.node)}
 		if en.evidence != nil && (!c.reports || time.Since(en.evidence.lastMiss) < minCheckReuse) {
 			continue
 		}
@@ -210,7 +211,7 @@ func (e *engine) readPeers(ctx context.Context, at place, m miss, candidates []c
 			switch l := got.lookup; {
 			case l.finding == readFailed:
 				// Some APIs list a server that they refuse to read.
-				r.demand = map[*part]int{at.part: sparePeers}
+				r.demand = demand{{at.part, got.scope}: sparePeers}
 			case e.showsOwn(at, m):
 				return true
 			default:

@@ -30,7 +30,8 @@ type Related[T any] struct {
 // one returns the items of a key, which is usually a server's ID. An empty result is cached,
 // and an error is not. page may be nil. It returns one page of all items by key, and the
 // token of the next page or "" after the last. The items of a key may be spread over pages,
-// and a key that no page has is read with one. Both may return [Throttled].
+// and a key that no page has is read with one. With a [ListScoper], page gets the scope of the
+// server that the items are wanted for. Both may return [Throttled].
 func NewRelated[T any](
 	name string,
 	one func(ctx context.Context, key string) ([]T, error),
@@ -125,10 +126,11 @@ func (r *Related[T]) storeOptions(owner *store.Owner, queue *request.Queue) stor
 	options.ReadPage = func(ctx context.Context, p store.PageRequest) ([]keyedItems[T], string, error) {
 		list := r.request(owner, r.name+"_list", store.Need{Class: p.Class, Scope: p.Scope})
 		list.Subject = "list " + p.Scope
+		list.Domain = p.Scope
 		list.Optional = p.Optional
 		list.What = "listing " + r.name
 		result, err := request.Do(ctx, queue, list, func(ctx context.Context) (page, error) {
-			byKey, next, err := r.page(ctx, ListOptions{Token: p.Token})
+			byKey, next, err := r.page(ctx, ListOptions{Scope: p.Scope, Token: p.Token})
 			result := page{next: next}
 			for key, items := range byKey {
 				result.items = append(result.items, keyedItems[T]{key: key, items: items})

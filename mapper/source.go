@@ -44,6 +44,14 @@ type ServerLister[S any] interface {
 	List(ctx context.Context, o ListOptions) (page []S, next string, err error)
 }
 
+// ListScoper is an optional interface of a [ServerLister] whose API lists by scale set, zone or
+// resource group. Each scope is then listed, cached and throttled by itself.
+type ListScoper interface {
+	// ListScope names, without I/O, the list that has the server with this ID. IDs that are equal must
+	// give the same text, so fold its letter case where the codec does.
+	ListScope(id providerid.ID) string
+}
+
 // ReplacementChecker is an optional interface of a [Source] whose IDs get reused.
 type ReplacementChecker[S any] interface {
 	// Replaced reports, without I/O, that the server found under the node's
@@ -83,6 +91,8 @@ type Query struct {
 
 // ListOptions selects a page.
 type ListOptions struct {
+	// Scope is a result of [ListScoper.ListScope]. If it is empty, the list is of all servers.
+	Scope string
 	// Token is "" for the first page, and then what the last call returned.
 	Token string
 }

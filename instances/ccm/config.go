@@ -34,14 +34,15 @@ func Decode[T any](file string, data []byte) (T, error) { return strict.One[T](f
 // data. A CCM with a config file of its own can give it a field of this type, and read
 // that with [Decode]. An absent key means the default, and zero turns a default off.
 type Config struct {
-	MaxStaleness      *time.Duration   `json:"maxStaleness"`      // 30s if absent
-	Timeout           *time.Duration   `json:"timeout"`           // of each backend call
-	RequestsPerSecond float64          `json:"requestsPerSecond"` // no limit if absent
-	Matchers          []mapper.Matcher `json:"matchers"`          // [name] if absent
-	ClusterTags       []string         `json:"clusterTags"`       // each "key" or "key=value"
-	AnyClusterTag     bool             `json:"anyClusterTag"`     // one of them is enough
-	ExcludeSelector   string           `json:"excludeSelector"`   // as for kubectl -l
-	NamesakeMaxAge    time.Duration    `json:"namesakeMaxAge"`    // off if absent
+	MaxStaleness       *time.Duration   `json:"maxStaleness"`       // 30s if absent
+	Timeout            *time.Duration   `json:"timeout"`            // of each backend call
+	RequestsPerSecond  float64          `json:"requestsPerSecond"`  // no limit if absent
+	Matchers           []mapper.Matcher `json:"matchers"`           // [name] if absent
+	ClusterTags        []string         `json:"clusterTags"`        // each "key" or "key=value"
+	AnyClusterTag      bool             `json:"anyClusterTag"`      // one of them is enough
+	ExcludeSelector    string           `json:"excludeSelector"`    // as for kubectl -l
+	InitializeExcluded bool             `json:"initializeExcluded"` // lifts their uninitialized taint
+	NamesakeMaxAge     time.Duration    `json:"namesakeMaxAge"`     // off if absent
 	// Deletion is [instances.Deletion].
 	Deletion struct {
 		Never        bool           `json:"never"`
@@ -75,14 +76,15 @@ type Config struct {
 // Options returns the adapter's options. MaxStaleness defaults to 30 seconds.
 func (c Config) Options() instances.Options {
 	o := instances.Options{
-		MaxStaleness:      30 * time.Second,
-		Timeout:           option[time.Duration](c.Timeout),
-		RequestsPerSecond: c.RequestsPerSecond,
-		Matchers:          c.Matchers,
-		ClusterTags:       c.ClusterTags,
-		AnyClusterTag:     c.AnyClusterTag,
-		ExcludeSelector:   c.ExcludeSelector,
-		NamesakeMaxAge:    c.NamesakeMaxAge,
+		MaxStaleness:       30 * time.Second,
+		Timeout:            option[time.Duration](c.Timeout),
+		RequestsPerSecond:  c.RequestsPerSecond,
+		Matchers:           c.Matchers,
+		ClusterTags:        c.ClusterTags,
+		AnyClusterTag:      c.AnyClusterTag,
+		ExcludeSelector:    c.ExcludeSelector,
+		InitializeExcluded: c.InitializeExcluded,
+		NamesakeMaxAge:     c.NamesakeMaxAge,
 		Deletion: instances.Deletion{
 			Never:        c.Deletion.Never,
 			MinNodeAge:   option[time.Duration](c.Deletion.MinNodeAge),

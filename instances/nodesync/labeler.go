@@ -30,7 +30,9 @@ const (
 // An answer is the metadata for one Node. It does not change once it is stored.
 type answer struct {
 	metadata *cloudprovider.InstanceMetadata
-	at       time.Time
+	// incomplete says that a label which it lacks may still be the server's.
+	incomplete bool
+	at         time.Time
 	// uid and reporting are those of the copy that was asked about.
 	uid       types.UID
 	reporting bool
@@ -127,32 +129,33 @@ func (l *labeler) nodeDeleted(name string) {
 }
 
 // swept takes an answer that the node controller is about to get.
-func (l *labeler) swept(node *v1.Node, metadata *cloudprovider.InstanceMetadata) {
+func (l *labeler) swept(node *v1.Node, metadata *cloudprovider.InstanceMetadata, incomplete bool) {
 	own := *metadata
 	own.NodeAddresses = slices.Clone(metadata.NodeAddresses)
 	own.AdditionalLabels = maps.Clone(metadata.AdditionalLabels)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.store(node, &own) {
+	if l.store(node, &own, incomplete) {
 		l.sweep = coverage{at: time.Now(), answers: l.sweep.answers + 1}
 		l.covered[node.Name] = l.sweep
 	}
 }
 
 // store queues an answer, and returns false if its Node is gone. The caller holds mu.
-func (l *labeler) store(asked *v1.Node, metadata *cloudprovider.InstanceMetadata) bool {
+func (l *labeler) store(asked *v1.Node, metadata *cloudprovider.InstanceMetadata, incomplete bool) bool {
 	current, err := l.nodes.Get(asked.Name)
 	if err != nil || current.UID != asked.UID {
 		return false
 	}
 
 	a := &answer{
-		metadata:  metadata,
-		at:        time.Now(),
-		uid:       asked.UID,
-		reporting: mapper.Reporting(asked),
-		offered:   map[string]string{},
+		metadata:   metadata,
+		incomplete: incomplete,
+		at:         time.Now(),
+		uid:        asked.UID,
+		reporting:  mapper.Reporting(asked),
+		offered:    map[string]string{},
 	}
 	if earlier := l.pending[asked.Name]; earlier != nil && earlier.uid == a.uid {
 		maps.Copy(a.offered, earlier.offered)
@@ -230,7 +233,7 @@ func (l *labeler) inspect(ctx context.Context, node *v1.Node) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.covered[node.Name].answers == before.answers { // Otherwise the sweep has had a later answer.
-		l.store(node, metadata)
+		l.store(node, metadata, false)
 	}
 	return nil
 }

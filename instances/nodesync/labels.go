@@ -41,7 +41,7 @@ func patchFor(node *v1.Node, a *answer, o Options) (*patch, error) {
 	}
 
 	if o.Labels {
-		p.syncLabels(want, ownLabels(node, a))
+		p.syncLabels(want, ownLabels(node, a), a.incomplete)
 	}
 	return p, nil
 }
@@ -66,8 +66,9 @@ func (p *patch) setTwins(d Drift, reason string) {
 	p.describe(reason, labelMessage(keys.stable, d))
 }
 
-// syncLabels sets the labels that are ours or absent, and removes those of ours that have gone.
-func (p *patch) syncLabels(want Prediction, ours map[string]string) {
+// syncLabels sets the labels that are ours or absent, and removes those of ours that have gone. An
+// incomplete answer does not show that one has.
+func (p *patch) syncLabels(want Prediction, ours map[string]string, incomplete bool) {
 	for _, d := range want.Drift {
 		key, isLabel := strings.CutPrefix(d.Field, labelFieldPrefix)
 		_, isWanted := want.Labels[key]
@@ -80,7 +81,7 @@ func (p *patch) syncLabels(want Prediction, ours map[string]string) {
 			p.Metadata.Labels[key] = &d.Cloud
 			ours[key] = d.Cloud
 			p.describe(reasonLabel, labelMessage(key, d))
-		default:
+		case !incomplete:
 			p.Metadata.Labels[key] = nil
 			delete(ours, key)
 			p.describe(reasonLabelRemoved, fmt.Sprintf("Removed the label %s=%s: the server lost it", key, d.Node))

@@ -36,7 +36,7 @@ type Options struct {
 	// gets the taint node.kubernetes.io/out-of-service. Zero is never.
 	//
 	// The taint moves pods and volumes at once, and corrupts data if the machine is in fact running.
-	// It is unsafe with a backend that calls a paused or suspended server stopped.
+	// A backend must therefore call a server that keeps its memory suspended, and not stopped.
 	OutOfServiceAfter time.Duration `json:"outOfServiceAfter"`
 
 	// Period is the CCM's --node-status-update-frequency: 5 minutes by default. The controller
@@ -70,7 +70,7 @@ type Adapter interface {
 	// IsStopped reports whether a direct read, begun now, shows the node's server stopped.
 	IsStopped(context.Context, *v1.Node) (bool, error)
 	// WatchMetadata passes on each answer that Kubernetes' node controller gets, until stop is called.
-	WatchMetadata(func(*v1.Node, *cloudprovider.InstanceMetadata)) (stop func())
+	WatchMetadata(func(node *v1.Node, metadata *cloudprovider.InstanceMetadata, incomplete bool)) (stop func())
 }
 
 // Start runs the controller in the background until ctx ends. Call it on the leader only, before

@@ -42,7 +42,7 @@ func (r *Reader) MatchReused(ctx context.Context, q Query) *Server {
 	if server == nil {
 		return nil
 	}
-	latest, _ := r.store.Get(q.Scope, server.ID.Key(), q.Fresh)
+	latest, _ := r.store.Get(r.ScopeOf(server.ID), server.ID.Key(), q.Fresh)
 	if latest == nil || latest.State.Ending() {
 		return nil
 	}

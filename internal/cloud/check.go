@@ -20,6 +20,7 @@ func CheckSource[S any](source mapper.Source[S]) error {
 		checkOptional[mapper.ReplacementChecker[S]](source),
 		checkOptional[mapper.PowerStateReader[S]](source),
 		checkOptional[mapper.FailureDomainer](source),
+		checkOptional[mapper.ListScoper](source),
 	)
 }
 

@@ -45,15 +45,26 @@ func (f finder[S]) ForNode(ctx context.Context, node *v1.Node) (mapper.Server[S]
 
 func (f finder[S]) ForNodes(ctx context.Context, nodes []*v1.Node) ([]mapper.Server[S], []error) {
 	round := f.reader.NewQuery(nil)
-	round.Demand = len(nodes)
+	scopes := make([]string, len(nodes))
+	demand := map[string]int{}
+	for i, node := range nodes {
+		if node == nil {
+			continue
+		}
+		if id, err := f.reader.IDs.Parse(node.Spec.ProviderID); err == nil {
+			scopes[i] = f.reader.ScopeOf(id)
+		}
+		demand[scopes[i]]++
+	}
 
 	servers := make([]mapper.Server[S], len(nodes))
 	errs := make([]error, len(nodes))
 	var group errgroup.Group
-	group.SetLimit(4)
+	group.SetLimit(16)
 	for i, node := range nodes {
 		q := round
 		q.Node = node
+		q.Demand = demand[scopes[i]]
 		group.Go(func() error {
 			servers[i], errs[i] = f.forNode(ctx, q)
 			return nil

@@ -40,6 +40,7 @@ type Reader struct {
 
 	options Options
 	source  source
+	scoper  mapper.ListScoper // or nil
 	store   *store.Store[*Server]
 	queue   *request.Queue
 	// metadataQueue is apart, because most backends' Metadata sends no request, and so neither uses
@@ -81,6 +82,7 @@ func NewReader[S any](backend mapper.Source[S], ids *providerid.Codec, o Options
 	storeOptions := store.Options[*Server]{Reuse: o.MaxStaleness, Retention: o.NamesakeMaxAge, Key: keyOf, Terms: termsOf}
 	if r.CanList {
 		storeOptions.ReadPage = r.readPage
+		r.scoper, _ = backend.(mapper.ListScoper)
 	}
 	r.store = store.New(storeOptions)
 	return r
@@ -93,11 +95,22 @@ func keyOf(s *Server) string {
 	return s.ID.Key()
 }
 
+// ScopeOf returns the list that has a server. It runs the backend's code, so no lock may be held.
+func (r *Reader) ScopeOf(id providerid.ID) (scope string) {
+	if r.scoper == nil {
+		return ""
+	}
+	// After a panic, which is logged, the list of all servers has to do.
+	defer request.Recover(context.Background(), new(error))
+	return r.scoper.ListScope(id)
+}
+
 // A Query says who a read is for, and how fresh it must be.
 type Query struct {
 	Node   *v1.Node // or nil
 	Domain string
-	// Need says which earlier reads may be reused, and what a list would save.
+	// Need says which earlier reads may be reused, and what a list would save. Its scope is filled in
+	// by the methods that are given a server.
 	store.Need
 	// Began is when the caller's round began. A list that began later is as good as a direct read.
 	Began store.Stamp
@@ -136,6 +149,7 @@ func (r *Reader) LastFailure() error { return r.queue.LastFailure() }
 // If there is none, lackedBy is the stamp of a fresh, complete list that lacks it, or else zero. Some
 // lists omit servers, so that alone proves no absence.
 func (r *Reader) Reused(ctx context.Context, q Query, id providerid.ID) (server *Server, lackedBy store.Stamp) {
+	q.Scope = r.ScopeOf(id)
 	server, ok := r.store.Get(q.Scope, id.Key(), q.Fresh)
 	r.CountCacheLookup(ok)
 	if ok {
@@ -152,8 +166,9 @@ func (r *Reader) Reused(ctx context.Context, q Query, id providerid.ID) (server 
 	return nil, lackedBy
 }
 
-// Prefetch reads a list if there is no fresh one, and it is cheaper than direct reads.
-func (r *Reader) Prefetch(ctx context.Context, q Query) {
+// Prefetch reads a scope's list if there is no fresh one, and it is cheaper than direct reads.
+func (r *Reader) Prefetch(ctx context.Context, q Query, scope string) {
+	q.Scope = scope
 	q.Ahead = true
 	r.store.ListIfCheaper(ctx, q.Need)
 }
@@ -172,6 +187,7 @@ func (r *Reader) Read(ctx context.Context, q Query, id providerid.ID) (*Server, 
 		server *Server
 		read   store.Stamp
 	}
+	q.Scope = r.ScopeOf(id)
 	lookup := r.request(q, mapper.OpLookupByID, id.String(), "looking up server "+id.String())
 	lookup.MayBeAbsent = true
 	lookup.Unsupported = r.lacksByID.Load()
@@ -237,11 +253,14 @@ func (r *Reader) freshList(ctx context.Context, q Query) (*store.List[*Server], 
 
 func (r *Reader) readPage(ctx context.Context, p store.PageRequest) ([]*Server, string, error) {
 	// A related resource that the list reads has to be as fresh as the list claims to be.
-	q := Query{Need: store.Need{Scope: p.Scope, Class: p.Class, Fresh: r.Reuse(p.Began), Demand: 1}}
+	q := Query{Domain: p.Scope, Need: store.Need{Scope: p.Scope, Class: p.Class, Fresh: r.Reuse(p.Began), Demand: 1}}
 	list := r.request(q, mapper.OpList, "list "+p.Scope, "listing servers")
+	if p.Scope != "" {
+		list.What += fmt.Sprintf(" of %q", p.Scope)
+	}
 	list.Optional = p.Optional
 	result, err := r.readRecords(r.withCall(ctx, q), list, func(ctx context.Context) (page, error) {
-		return r.source.list(ctx, mapper.ListOptions{Token: p.Token}, p.Began)
+		return r.source.list(ctx, mapper.ListOptions{Scope: p.Scope, Token: p.Token}, p.Began)
 	})
 	return result.servers, result.next, err
 }
@@ -281,6 +300,7 @@ func (r *Reader) readRecords(
 // PowerState asks a backend whose records do not say whether a server is on.
 func (r *Reader) PowerState(ctx context.Context, q Query, server *Server) (mapper.State, error) {
 	id := server.ID.String()
+	q.Scope = r.ScopeOf(server.ID)
 	read := r.request(q, mapper.OpPowerState, id, "reading the power state of server "+id)
 	return request.Do(r.withCall(ctx, q), r.queue, read, server.raw.powerState)
 }
@@ -290,6 +310,7 @@ func Metadata[T any](
 	ctx context.Context, r *Reader, q Query, server *Server, call func(context.Context) (T, error),
 ) (T, error) {
 	id := server.ID.String()
+	q.Scope = r.ScopeOf(server.ID)
 	read := r.request(q, mapper.OpMetadata, id, "reading the metadata of server "+id)
 	return request.Do(r.withCall(ctx, q), r.metadataQueue, read, call)
 }

@@ -12,11 +12,13 @@ import (
 
 // Namesakes returns the live servers other than own that the matchers find for the query's node.
 //
-// A list that shows none is believed, unless direct is set. What a list does show is read again, since
-// a stale one may have a server that is long gone.
+// Unless direct is set, a list that shows none is believed, though it has only the scope of own. What a
+// list does show is read again, since a stale one may have a server that is long gone.
 func (r *Reader) Namesakes(ctx context.Context, q Query, own providerid.ID, direct bool) ([]*Server, error) {
 	if !direct {
-		if list := r.store.ListIfCheaper(ctx, q.Need); list != nil {
+		need := q.Need
+		need.Scope = r.ScopeOf(own)
+		if list := r.store.ListIfCheaper(ctx, need); list != nil {
 			if others, err := r.others(ctx, q, list, own); len(others) == 0 {
 				return nil, err
 			}

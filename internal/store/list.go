@@ -70,6 +70,8 @@ type scope[V any] struct {
 	last    *List[V]
 	current *listCall[V] // nil if no list is under way
 
+	usedAt time.Time
+
 	// cost and took are those of the last list.
 	cost int
 	took time.Duration
@@ -196,6 +198,7 @@ func (s *Store[V]) scopeLocked(name string) *scope[V] {
 	if s.scopes[name] == nil {
 		s.scopes[name] = &scope[V]{cost: assumedCost}
 	}
+	s.scopes[name].usedAt = time.Now()
 	return s.scopes[name]
 }
 

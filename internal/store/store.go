@@ -39,6 +39,9 @@ func (f Fresh) takes(began Stamp, ended time.Time) bool {
 	return began.Seq > f.After && ended.After(f.Since)
 }
 
+// scopeMemory is how long a scope is remembered that nobody asks about.
+const scopeMemory = time.Hour
+
 // minRetention keeps a list for the look-ups that share it, even with reuse off.
 const minRetention = 30 * time.Second
 
@@ -77,6 +80,7 @@ type record[V any] struct {
 	value    V
 	hasValue bool
 	began    Stamp
+	ended    time.Time
 }
 
 // New returns an empty store.
@@ -92,12 +96,16 @@ func (s *Store[V]) Get(scopeName, key string, fresh Fresh) (value V, ok bool) {
 
 	fresh.After = max(fresh.After, s.clearedAt)
 	latest := s.records[key]
-	if list := s.freshListLocked(scopeName, fresh); list != nil && list.Began.Seq > latest.began.Seq {
+	for _, name := range []string{scopeName, ""} { // The list without a scope has every item.
+		list := s.freshListLocked(name, fresh)
+		if list == nil || list.Began.Seq <= latest.began.Seq {
+			continue
+		}
 		if value, ok := list.byKey[key]; ok {
-			return value, true
+			latest = record[V]{value: value, hasValue: true, began: list.Began, ended: list.ended}
 		}
 	}
-	if latest.hasValue && fresh.takes(latest.began, latest.began.Time) {
+	if latest.hasValue && fresh.takes(latest.began, latest.ended) {
 		return latest.value, true
 	}
 	return value, false
@@ -108,7 +116,7 @@ func (s *Store[V]) Put(key string, value V, found bool, began Stamp) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if began.Seq > s.records[key].began.Seq {
-		s.records[key] = record[V]{value: value, hasValue: found, began: began}
+		s.records[key] = record[V]{value: value, hasValue: found, began: began, ended: began.Time}
 		s.pruneLaterLocked()
 	}
 }
@@ -148,7 +156,11 @@ func (s *Store[V]) prune() {
 	expired := time.Now().Add(-s.options.Retention)
 	oldestList := Now().Seq
 	holdsList := false
-	for _, scope := range s.scopes {
+	for name, scope := range s.scopes {
+		// Scale sets come and go. What a list costs is learned again if one is asked about after all.
+		if scope.current == nil && scope.last == nil && time.Since(scope.usedAt) > scopeMemory && name != "" {
+			delete(s.scopes, name)
+		}
 		if scope.last != nil && scope.last.ended.Before(expired) {
 			scope.last = nil
 		}
