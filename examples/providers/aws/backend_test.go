@@ -67,6 +67,7 @@ func TestConformance(t *testing.T) {
 			var b backend
 			b, h.Options = connect(api, nameTag, instances.Options{})
 			backendtest.Run(t, b, ids, h)
+			ccmtest.ExpectStatuses(t, b, h)
 		})
 	}
 }

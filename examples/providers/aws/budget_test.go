@@ -15,6 +15,7 @@ import (
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/fake/fakecluster"
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 var printBudget = flag.Bool("budget", false, "also run the budget case with no cache, and print its row")
@@ -30,7 +31,7 @@ func TestBudget(t *testing.T) {
 	if *printBudget {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "CASE\t\tPAGE\tREQUESTS\tBAR\tNO CACHE")
-		fmt.Fprintf(table, "N\t%s\t1000\t%d\t%d\t%d\n", what, got, bar, laterSweep(t, 0))
+		fmt.Fprintf(table, "N\t%s\t1000\t%d\t%d\t%d\n", what, got, bar, laterSweep(t, mapper.Off))
 		must(t, table.Flush())
 	}
 }

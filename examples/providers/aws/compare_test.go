@@ -59,7 +59,7 @@ func BenchmarkCompare(b *testing.B) {
 				for b.Loop() {
 					var ccm cloudprovider.InstancesV2
 					if who == "instancekit" {
-						ccm = open(b, api, false, instances.Options{MaxStaleness: 30 * time.Second})
+						ccm = open(b, api, false, instances.Options{})
 					} else {
 						ccm = newPeer(b, api)
 					}

@@ -80,7 +80,7 @@ func TestTheServerNarrowsTheList(t *testing.T) {
 }
 
 func TestUntaggedInstancesAreFoundByID(t *testing.T) {
-	for _, staleness := range []time.Duration{0, 30 * time.Second} {
+	for _, staleness := range []time.Duration{mapper.Off, 30 * time.Second} {
 		t.Run(fmt.Sprint("maxStaleness ", staleness), func(t *testing.T) {
 			api := mock.EC2(t)
 			fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, cluster *fakecluster.Cluster) {

@@ -146,7 +146,7 @@ func TestDeliberateDifferencesFromThePeer(t *testing.T) {
 	o.Addresses.Families = []v1.IPFamily{"IPv6", "IPv4"}
 	ours, theirs := open(t, api, false, o), newPeer(t, api, o.Addresses.Families...)
 	for node, want := range map[*v1.Node][2]string{
-		fake.Node("n", fake.ProviderID("i-dead"), fake.Age(1e13)): {"ConfirmingAbsence", "gone"},
+		fake.Node("n", fake.ProviderID("i-dead"), fake.Age(1e13)): {"the Node is kept", "gone"},
 		fake.Node("n", fake.ProviderID(terminated), reporting):    {"KubeletReporting", "gone"},
 		fake.Node("n", fake.ProviderID("gce://p/z/n")):            {"shutdown=false id= ", "error"},
 		fake.Node("ending"):         {"gone", "shutdown=false"},

@@ -26,7 +26,10 @@ func open(t *testing.T, c Config, o instances.Options) *instances.Instances[Serv
 
 func TestConformance(t *testing.T) {
 	api := mock.Cloudscale(t)
-	backendtest.Run(t, backend{restapi.Client{Endpoint: api.URL, Token: mock.Token}}, ids, api.Harness(ids, func(name string) mock.Machine { return mock.Machine{Name: name} }))
+	b := backend{restapi.Client{Endpoint: api.URL, Token: mock.Token}}
+	harness := api.Harness(ids, func(name string) mock.Machine { return mock.Machine{Name: name} })
+	backendtest.Run(t, b, ids, harness)
+	ccmtest.ExpectStatuses(t, b, harness)
 }
 
 func TestAnswers(t *testing.T) {

@@ -38,7 +38,9 @@ func TestConformance(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			backendtest.Run(t, b, ids, api.Harness(ids, func(name string) mock.Machine { return mock.Machine{Name: name, GPU: gpu} }))
+			harness := api.Harness(ids, func(name string) mock.Machine { return mock.Machine{Name: name, GPU: gpu} })
+			backendtest.Run(t, b, ids, harness)
+			ccmtest.ExpectStatuses(t, b, harness)
 		})
 	}
 }
@@ -59,7 +61,7 @@ func TestAnswers(t *testing.T) {
 		})
 	}
 	api.Break(429)
-	mock.Expect(t, open(t, config, instances.Options{}), map[*v1.Node]string{fake.Node("web"): "throttled for 5m0s"})
+	mock.Expect(t, open(t, config, instances.Options{}), map[*v1.Node]string{fake.Node("web"): "throttled for 59m"})
 }
 
 func TestMatchingByIP(t *testing.T) {

@@ -31,7 +31,9 @@ func TestConformance(t *testing.T) {
 		t.Fatal(err)
 	}
 	b := newBackend(Config{Endpoint: api.URL, Project: mock.Project}, token)
-	backendtest.Run(t, b, ids, api.Harness(ids, func(name string) mock.Machine { return mock.Machine{Name: name} }))
+	harness := api.Harness(ids, func(name string) mock.Machine { return mock.Machine{Name: name} })
+	backendtest.Run(t, b, ids, harness)
+	ccmtest.ExpectStatuses(t, b, harness)
 }
 
 func TestAnswers(t *testing.T) {

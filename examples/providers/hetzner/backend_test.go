@@ -56,7 +56,9 @@ func TestCloudConformance(t *testing.T) {
 	api := mock.HetznerCloud()
 	harness := api.Harness(cloudIDs)
 	harness.Capabilities = instances.Capabilities{ServerLister: true}
-	backendtest.Run(t, cloudOn(t, api, Config{Network: mock.HetznerNetworkName}), cloudIDs, harness)
+	backend := cloudOn(t, api, Config{Network: mock.HetznerNetworkName})
+	backendtest.Run(t, backend, cloudIDs, harness)
+	ccmtest.ExpectStatuses(t, backend, harness)
 }
 
 func TestRobotConformance(t *testing.T) {
@@ -66,7 +68,9 @@ func TestRobotConformance(t *testing.T) {
 	harness.Reuse = func(_ context.Context, id providerid.ID, name string) error {
 		return api.Rename(int(id.Int()), name)
 	}
-	backendtest.Run(t, robotOn(t, api, Config{}), robotIDs, harness)
+	backend := robotOn(t, api, Config{})
+	backendtest.Run(t, backend, robotIDs, harness)
+	ccmtest.ExpectStatuses(t, backend, harness)
 }
 
 func TestCloudMetadata(t *testing.T) {
@@ -210,19 +214,19 @@ func TestAProxysNotFoundIsNotAbsence(t *testing.T) {
 		_, errs["Robot's server"] = robot.LookupByID(t.Context(), robotIDs.ID("1"))
 		_, _, errs["Robot's list"] = robot.List(t.Context(), mapper.ListOptions{})
 		for read, err := range errs {
-			if err == nil || errors.Is(err, mapper.ErrNotFound) || !strings.Contains(err.Error(), "404") {
-				t.Errorf("%s, as %s: got %v, want a failure that names the status", read, contentType, err)
+			if errors.Is(err, mapper.ErrNotFound) || ccmtest.StatusOf(err) != http.StatusNotFound {
+				t.Errorf("%s, as %s: got %v, want a failure with the status", read, contentType, err)
 			}
 		}
 	}
 }
 
-func TestAThrottledCloudGetsOneRequestAndAShortPause(t *testing.T) {
+func TestAThrottledCloudGetsOneRequestAndNoPause(t *testing.T) {
 	api := mock.HetznerCloud()
 	api.Break(http.StatusTooManyRequests)
 
 	_, err := cloudOn(t, api, Config{}).LookupByID(t.Context(), cloudIDs.ID("1"))
-	if err == nil || !strings.Contains(err.Error(), "throttled for 10s") || len(api.Arrivals()) != 1 {
+	if err == nil || !strings.HasPrefix(err.Error(), "throttled: ") || len(api.Arrivals()) != 1 {
 		t.Errorf("got %v after %d requests", err, len(api.Arrivals()))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/fake/fakecluster"
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/mapper"
 )
 
@@ -42,7 +43,7 @@ func inWorld(t *testing.T, f func(*world)) {
 		}
 
 		setup := setupAt(mock.InMemoryURL, Config{})
-		setup.Options = instances.Options{MaxStaleness: 30 * time.Second}
+		setup.Options = ccm.Config{}.Options()
 		transport := mock.InMemory{Handler: both(w.cloud, w.robot)}
 		cloud, err := newCloudAdapter(setup, transport)
 		must(t, err)

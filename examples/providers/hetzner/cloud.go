@@ -102,9 +102,12 @@ func (c cloud) classify(response *hcloud.Response, err error) error {
 	case hcloud.IsError(err, hcloud.ErrorCodeRateLimitExceeded):
 		// RateLimit-Reset says when the whole hour's quota is back, which is far too long to wait.
 		return mapper.Throttled(c.token.Classify(nil, err), 0)
-	case response == nil || response.Response == nil || response.StatusCode == http.StatusNotFound:
-		// The SDK turns Hetzner's own not-found into a nil server, so this 404 is someone else's.
+	case response == nil || response.Response == nil:
 		return c.token.Classify(nil, err)
+	case response.StatusCode == http.StatusNotFound:
+		// The SDK turns Hetzner's own not-found into a nil server, so this 404 is someone else's.
+		// Without its headers, it does not pass for absence.
+		return c.token.Classify(&http.Response{StatusCode: http.StatusNotFound}, err)
 	default:
 		return c.token.Classify(response.Response, err)
 	}

@@ -148,7 +148,7 @@ func (r robot) failure(path string, response *http.Response) error {
 		return r.password.Classify(response, err)
 	case body.Error.Code == "SERVER_NOT_FOUND":
 		return fmt.Errorf("%w: %w", mapper.ErrNotFound, err)
-	default:
-		return err
+	default: // Without its headers, this 404 does not pass for absence.
+		return r.password.Classify(&http.Response{StatusCode: http.StatusNotFound}, err)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,7 +68,9 @@ func TestConformance(t *testing.T) {
 			ids, err := newIDs(mock.OpenStackRegion, regional)
 			must(t, err)
 
-			backendtest.Run(t, newBackend(c, ids, Networking{}), ids, api.Harness(ids))
+			backend, harness := newBackend(c, ids, Networking{}), api.Harness(ids)
+			backendtest.Run(t, backend, ids, harness)
+			ccmtest.ExpectStatuses(t, backend, harness)
 		})
 	}
 }
@@ -200,8 +201,8 @@ func TestOnlyNovasNotFoundIsAbsence(t *testing.T) {
 			})
 
 			_, err := open(t, proxy, "", instances.Options{}).Mapper().ForNode(t.Context(), node)
-			if err == nil || errors.Is(err, mapper.ErrNotFound) || !strings.Contains(err.Error(), "404") {
-				t.Errorf("%s, as %s: got %v, want a failure that names the status", path, contentType, err)
+			if errors.Is(err, mapper.ErrNotFound) || ccmtest.StatusOf(err) != http.StatusNotFound {
+				t.Errorf("%s, as %s: got %v, want a failure with the status", path, contentType, err)
 			}
 		}
 	}

@@ -146,8 +146,8 @@ func (c *client) credentials() *gophercloud.AuthOptions {
 	return &auth
 }
 
-// responseOf returns the status and headers of a refusal, or nil. It hides every 404 but Nova's own,
-// because one from Keystone or a proxy says nothing about a server.
+// responseOf returns the status and headers of a refusal, or nil. Only Nova's own 404 keeps the headers
+// that make it absence, because one from Keystone or a proxy says nothing about a server.
 func responseOf(err error) *http.Response {
 	var refusal gophercloud.ErrUnexpectedResponseCode
 	if !errors.As(err, &refusal) {
@@ -157,7 +157,7 @@ func responseOf(err error) *http.Response {
 	var fault struct{ ItemNotFound *struct{} }
 	_ = json.Unmarshal(refusal.Body, &fault) // A body that is not JSON is not Nova's.
 	if refusal.Actual == http.StatusNotFound && fault.ItemNotFound == nil {
-		return nil
+		return &http.Response{StatusCode: refusal.Actual}
 	}
 	return &http.Response{StatusCode: refusal.Actual, Header: refusal.ResponseHeader}
 }

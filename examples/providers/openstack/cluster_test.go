@@ -36,7 +36,7 @@ func inWorld(t *testing.T, f func(*world)) {
 
 // start runs the CCM with its default cache.
 func (w *world) start(requestsPerSecond float64) {
-	options := instances.Options{MaxStaleness: 30 * time.Second, RequestsPerSecond: requestsPerSecond}
+	options := instances.Options{RequestsPerSecond: requestsPerSecond}
 	must(w.T, w.cluster.Start(open(w.T, w.api, "", options)))
 }
 
