@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/instancekit/instancekit/mapper"
@@ -24,6 +25,9 @@ type Fault struct {
 	// ID, Zone and Region, if set, select servers: the calls about them by ID or by their
 	// whole name, and with Blind also their place in other answers.
 	ID, Zone, Region string
+	// Scope, if set, selects the servers of one of the [ScaleSets] in the same way. By itself it also
+	// selects that set's list, and the list of all servers.
+	Scope string
 	// Times, if set, ends the fault after that many calls: 1 is once.
 	Times int
 	// For, if set, ends the fault after that long.
@@ -84,7 +88,8 @@ func (b *Backend) Inject(f Fault) (end func()) {
 type Call struct {
 	// Op is the kind of request.
 	Op mapper.Op
-	// Subject is the ID, the name or the page token.
+	// Subject is the ID, the name or the page token. In a scale set's list, the set and a slash come
+	// before the token.
 	Subject string
 }
 
@@ -172,8 +177,11 @@ func (b *Backend) faultsFor(call Call) faultSet {
 
 // concerns reports whether a call is about a server that the fault selects.
 func (b *Backend) concerns(call Call, f *activeFault) bool {
+	set, _, hasSet := strings.Cut(call.Subject, "/")
 	switch {
-	case f.ID == "" && f.Zone == "" && f.Region == "":
+	case call.Op == mapper.OpList && hasSet && f.Scope != "" && set != f.Scope:
+		return false
+	case f.ID == "" && f.Zone == "" && f.Region == "" && (f.Scope == "" || call.Op == mapper.OpList):
 		return true
 	case call.Op == mapper.OpLookupByID || call.Op == mapper.OpMetadata:
 		// A fault can select an ID that has no server.
@@ -207,6 +215,7 @@ func (f *activeFault) selectsOp(op mapper.Op) bool {
 
 func (f *activeFault) selects(s Server) bool {
 	return (f.ID == "" || f.ID == s.ID) &&
+		(f.Scope == "" || f.Scope == scaleSetOf(s.ID)) &&
 		(f.Zone == "" || f.Zone == s.Zone) &&
 		(f.Region == "" || f.Region == s.Region)
 }

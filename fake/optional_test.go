@@ -26,7 +26,7 @@ func TestWithAddsOnlyTheMethodsThatAreSet(t *testing.T) {
 				t.Error("it has lost List")
 			}
 
-			namer, ok := backend.(interface{ FailureDomain(*v1.Node) string })
+			namer, ok := backend.(mapper.FailureDomainer)
 			if ok != (methods.FailureDomain != nil) || ok && namer.FailureDomain(node) != "rack of a" {
 				t.Errorf("FailureDomain is wrong; it is there: %t", ok)
 			}

@@ -60,11 +60,14 @@ func (b *Backend) LookupByName(ctx context.Context, q mapper.Query) (servers []S
 	return servers, nil
 }
 
-// List implements [mapper.ServerLister], in the order of IDs.
+// List implements [mapper.ServerLister], in the order of IDs. A scope is one of the [ScaleSets].
 func (b *Backend) List(ctx context.Context, o mapper.ListOptions) (page []Server, next string, err error) {
 	call := Call{Op: mapper.OpList, Subject: o.Token}
+	if o.Scope != "" {
+		call.Subject = o.Scope + "/" + o.Token
+	}
 	err = b.serve(ctx, call, func(faults faultSet) {
-		page, next = faults.view(b).page(o.Token, faults)
+		page, next = faults.view(b).page(o, faults)
 	})
 	if err != nil {
 		return nil, "", err
@@ -72,12 +75,15 @@ func (b *Backend) List(ctx context.Context, o mapper.ListOptions) (page []Server
 	return page, next, nil
 }
 
-// page returns the visible servers from the token on. A token is the ID of a page's first server.
-// The caller holds the lock.
-func (b *Backend) page(token string, faults faultSet) (page []Server, next string) {
+// page returns the scope's visible servers from the token on. A token is the ID of a page's
+// first server. The caller holds the lock.
+func (b *Backend) page(o mapper.ListOptions, faults faultSet) (page []Server, next string) {
 	ids := b.ids()
-	first, _ := slices.BinarySearch(ids, token)
+	first, _ := slices.BinarySearch(ids, o.Token)
 	for _, id := range ids[first:] {
+		if o.Scope != "" && scaleSetOf(id) != o.Scope {
+			continue
+		}
 		s := b.servers[id]
 		if faults.hide(s) {
 			continue
