@@ -28,7 +28,8 @@ type Codec struct {
 	normalize func(string) string
 }
 
-// Parse reads a provider ID. The error wraps [ErrForeign] or [ErrMalformed].
+// Parse reads a provider ID. The error wraps [ErrForeign] or [ErrMalformed]. For a
+// malformed ID it names the place of the fault, and the nearest form.
 func (c *Codec) Parse(providerID string) (ID, error) {
 	if c == nil || len(c.forms) == 0 {
 		return ID{}, errNoCodec
@@ -53,7 +54,7 @@ func (c *Codec) Parse(providerID string) (ID, error) {
 	if slices.ContainsFunc(c.schemes, func(scheme string) bool { return strings.HasPrefix(s, scheme) }) {
 		kind = ErrMalformed
 	}
-	return ID{}, fmt.Errorf("%w %.120q: ours look like %s", kind, providerID, c.forms[0].text)
+	return ID{}, &mismatch{kind: kind, codec: c, text: providerID, normalized: s}
 }
 
 var errNoCodec = fmt.Errorf("%w: the codec is empty; get one from providerid.Compile", ErrMalformed)
@@ -128,7 +129,7 @@ func (c *Codec) assemble(text string, values []string) (ID, error) {
 		switch {
 		case p.pinned != "":
 			if value != "" && value != p.pinned && (!p.fold || !strings.EqualFold(value, p.pinned)) {
-				return ID{}, fmt.Errorf("%w: its %s is %q, and ours is %q", ErrForeign, p.name, value, p.pinned)
+				return ID{}, fmt.Errorf("%w: its %s is %q, and ours is %q", errOtherPin, p.name, value, p.pinned)
 			}
 			values[at] = p.pinned
 		case p.identifies():
