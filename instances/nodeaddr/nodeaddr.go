@@ -32,7 +32,8 @@ type Policy struct {
 	// InternalIP, even if the cloud does not know it.
 	Trusted []netip.Prefix
 	// External are the networks whose IPs are ExternalIP, whatever the backend says.
-	// That goes for a trusted --node-ip too.
+	// That goes for a trusted --node-ip too. A --node-ip that the backend calls internal
+	// gets both types.
 	External []netip.Prefix
 	// Prefer puts the IPs within these networks first, in this order. Families is
 	// stronger, and Order is weaker.
@@ -107,7 +108,11 @@ func (p Policy) Apply(node *v1.Node, server []v1.NodeAddress) ([]v1.NodeAddress,
 func (p Policy) apply(
 	ctx context.Context, node *v1.Node, server []v1.NodeAddress, places []place,
 ) ([]v1.NodeAddress, error) {
-	entries, badNames, err := p.usable(server)
+	provided, err := providedIPs(node)
+	if err != nil {
+		return nil, err
+	}
+	entries, badNames, err := p.usable(server, provided)
 	if len(badNames) > 0 {
 		klog.FromContext(ctx).Info("Dropped addresses that are no host names; correct the server's record",
 			"node", klog.KObj(node), "names", badNames)
@@ -115,7 +120,7 @@ func (p Policy) apply(
 	if err != nil {
 		return nil, err
 	}
-	entries, err = p.withProvided(node, entries)
+	entries, err = p.withProvided(node, provided, entries)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +177,9 @@ func (p Policy) typeOf(ip netip.Addr, given v1.NodeAddressType) v1.NodeAddressTy
 }
 
 // usable returns the addresses that are kept, each once and in its canonical spelling.
-func (p Policy) usable(addresses []v1.NodeAddress) (entries []entry, badNames []string, err error) {
+func (p Policy) usable(
+	addresses []v1.NodeAddress, provided []netip.Addr,
+) (entries []entry, badNames []string, err error) {
 	entries = make([]entry, 0, len(addresses))
 	for _, address := range addresses {
 		e := entry{NodeAddress: address}
@@ -190,10 +197,14 @@ func (p Policy) usable(addresses []v1.NodeAddress) (entries []entry, badNames []
 			if p.refusal(e.ip) != "" {
 				continue
 			}
-			e.Type = p.typeOf(e.ip, e.Type)
 			if !ip.Is4() { // IPv4 parses in one spelling only.
 				e.Address = e.ip.String()
 			}
+			// The cluster reaches a node by its --node-ip, so that keeps the backend's type too.
+			if slices.Contains(provided, e.ip) {
+				entries = appendNew(entries, e)
+			}
+			e.Type = p.typeOf(e.ip, e.Type)
 		case isName(address.Type):
 			e.Address = strings.TrimSuffix(strings.TrimSpace(address.Address), ".")
 			if e.Address == "" || strings.ContainsFunc(e.Address, isSpaceOrControl) {
@@ -204,11 +215,16 @@ func (p Policy) usable(addresses []v1.NodeAddress) (entries []entry, badNames []
 			return nil, nil, fmt.Errorf("its address %q has the unknown type %q; "+
 				"use InternalIP, ExternalIP, Hostname, InternalDNS or ExternalDNS", address.Address, address.Type)
 		}
-		if !slices.Contains(entries, e) {
-			entries = append(entries, e)
-		}
+		entries = appendNew(entries, e)
 	}
 	return entries, badNames, nil
+}
+
+func appendNew(entries []entry, e entry) []entry {
+	if slices.Contains(entries, e) {
+		return entries
+	}
+	return append(entries, e)
 }
 
 func isName(kind v1.NodeAddressType) bool {
@@ -233,22 +249,29 @@ func (p Policy) refusal(ip netip.Addr) string {
 	}
 }
 
-// withProvided makes sure that the kubelet's --node-ip is listed, as the node
-// controller demands.
-func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
+// providedIPs returns the kubelet's --node-ip.
+func providedIPs(node *v1.Node) (ips []netip.Addr, _ error) {
 	text, ok := node.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr]
 	if !ok {
-		return entries, nil
+		return nil, nil
 	}
 	provided, err := nodeutil.ParseNodeIPAnnotation(text)
 	if err != nil {
 		return nil, fmt.Errorf("the kubelet's --node-ip %q is invalid (%w); correct it and restart the kubelet",
 			text, err)
 	}
-	noIPs := !slices.ContainsFunc(entries, entry.isIP)
 	for _, raw := range provided {
 		ip, _ := netip.AddrFromSlice(raw)
-		ip = ip.Unmap()
+		ips = append(ips, ip.Unmap())
+	}
+	return ips, nil
+}
+
+// withProvided makes sure that the kubelet's --node-ip is listed, as the node
+// controller demands.
+func (p Policy) withProvided(node *v1.Node, provided []netip.Addr, entries []entry) ([]entry, error) {
+	noIPs := !slices.ContainsFunc(entries, entry.isIP)
+	for _, ip := range provided {
 		switch refusal := p.refusal(ip); {
 		case slices.ContainsFunc(entries, func(e entry) bool { return e.ip == ip }):
 		case refusal != "":
@@ -261,12 +284,12 @@ func (p Policy) withProvided(node *v1.Node, entries []entry) ([]entry, error) {
 			entries = append(entries, entry{NodeAddress: address, ip: ip})
 		}
 	}
-	if noIPs {
+	if noIPs && len(provided) > 0 {
 		// The provided IP alone would wipe the others while the cloud reports none.
-		current, _, _ := p.usable(node.Status.Addresses) // An unreadable status has nothing to keep.
+		current, _, _ := p.usable(node.Status.Addresses, provided) // An unreadable status has nothing to keep.
 		for _, e := range current {
-			if e.isIP() && !slices.Contains(entries, e) {
-				entries = append(entries, e)
+			if e.isIP() {
+				entries = appendNew(entries, e)
 			}
 		}
 	}

@@ -79,6 +79,35 @@ func TestApply(t *testing.T) {
 	}
 }
 
+func TestAnInternalNodeIPStaysInternalWithinExternal(t *testing.T) {
+	public := append(networks("192.0.2.0/24"), networks("2001:db8::/32")...)
+	const both = "192.0.2.1 ExternalIP=192.0.2.1"
+	policy := nodeaddr.Policy{External: public, Trusted: public}
+	for name, c := range map[string]struct{ has, provided, server, want string }{
+		"a new node":                  {"", "192.0.2.1", "192.0.2.1", both},
+		"the cloud gives both":        {"", "192.0.2.1", both, both},
+		"the cloud gives none":        {both, "192.0.2.1", "", both},
+		"the cloud calls it external": {"", "192.0.2.1", "ExternalIP=192.0.2.1", "ExternalIP=192.0.2.1"},
+		"another IP is the node's":    {"", "10.0.0.1", "10.0.0.1 192.0.2.1", "10.0.0.1 ExternalIP=192.0.2.1"},
+		"two families": {
+			"", "192.0.2.1,2001:db8::1", "192.0.2.1 2001:DB8::1", both + " 2001:db8::1 ExternalIP=2001:db8::1",
+		},
+	} {
+		n := node(c.has, c.provided)
+		for sweep := range 2 {
+			got, err := policy.Apply(n, parse(c.server))
+			if err == nil {
+				// The node controller has the last word.
+				got, err = helpers.GetNodeAddressesFromNodeIP(c.provided, got)
+			}
+			if err != nil || !slices.Equal(got, parse(c.want)) {
+				t.Errorf("%s, sweep %d: got %v, %v; want %s", name, sweep, got, err, c.want)
+			}
+			n.Status.Addresses = got
+		}
+	}
+}
+
 func TestValidate(t *testing.T) {
 	err := nodeaddr.Policy{Families: []v1.IPFamily{"IPv4", "IPv4"}, Trusted: []netip.Prefix{{}}}.Validate()
 	if text := fmt.Sprint(err); !strings.Contains(text, "addresses.families") || !strings.Contains(text, "addresses.trusted") {
