@@ -18,12 +18,16 @@ import (
 )
 
 // Harness controls the cloud behind a backend. Create, Delete and MissingID are required.
-// A rule that needs a function that is nil is logged as not checked.
+// A rule that needs a function that is nil is logged as not checked, and a run that leaves
+// most rules so fails.
 type Harness struct {
 	// Create starts a server that a node of this name should match, and returns its ID. It
 	// returns [errors.ErrUnsupported] if the cloud refuses the name, as a repeat or for its
 	// characters. The suite deletes what it creates.
 	Create func(ctx context.Context, name string) (providerid.ID, error)
+	// Name returns the name of a running server, for a cloud that chooses names itself, as in a
+	// scale set. Create and Reuse then ignore the name that they are given.
+	Name func(ctx context.Context, id providerid.ID) (string, error)
 	// Delete destroys a server. Stop and Start power it off and on.
 	Delete, Stop, Start func(ctx context.Context, id providerid.ID) error
 	// Node returns the Node that a created server's kubelet would register, for a backend or a
@@ -72,7 +76,9 @@ func Run[S any](t testing.TB, backend instances.Backend[S], ids *providerid.Code
 		return
 	}
 
-	for _, r := range rules[S]() {
+	all := rules[S]()
+	skipped := 0
+	for _, r := range all {
 		// Random names keep clear of whatever else is in a real account.
 		name := fmt.Sprintf("ikt%08x", rand.Uint32())
 		s := &suite[S]{ctx: t.Context(), backend: backend, ids: ids, harness: h, name: name}
@@ -80,6 +86,7 @@ func Run[S any](t testing.TB, backend instances.Backend[S], ids *providerid.Code
 		err := s.run(r.check)
 		var unchecked notChecked
 		if errors.As(err, &unchecked) {
+			skipped++
 			t.Logf("rule %q was not checked: %s", r.name, unchecked)
 		} else if err != nil {
 			t.Errorf("rule %q is broken: %v\nIn a cluster: %s", r.name, s.redact(err), r.harm)
@@ -88,6 +95,10 @@ func Run[S any](t testing.TB, backend instances.Backend[S], ids *providerid.Code
 		if err := s.cleanUp(); err != nil {
 			t.Errorf("backendtest: servers were left behind: %v", s.redact(err))
 		}
+	}
+	if 2*skipped > len(all) {
+		t.Errorf("backendtest: %d of %d rules were not checked, for the reasons in the log; complete the harness, "+
+			"and set Harness.Name if the cloud chooses its servers' names", skipped, len(all))
 	}
 }
 
@@ -168,6 +179,11 @@ func rules[S any]() []rule[S] {
 			name:  "every page is read",
 			harm:  "servers beyond a page cost a request each, or count as missing",
 			check: (*suite[S]).pages,
+		},
+		{
+			name:  "a scope has its own list",
+			harm:  "each scope costs a list of the whole cloud, or its servers a request each",
+			check: (*suite[S]).scopes,
 		},
 		{
 			name:  "every duplicate is returned",

@@ -161,6 +161,16 @@ func TestASmallHarnessSaysWhatWasNotChecked(t *testing.T) {
 	}
 }
 
+func TestARunThatSkipsMostRulesFails(t *testing.T) {
+	cloud, h := harness(0)
+	h.Create = func(context.Context, string) (providerid.ID, error) { return providerid.ID{}, errors.ErrUnsupported }
+	r := &report{}
+	backendtest.Run(r, cloud, fake.IDs, h)
+	if len(r.failures) != 1 || !strings.Contains(r.failures[0], "Harness.Name") {
+		t.Errorf("got %q, want one failure that names the fix", r.failures)
+	}
+}
+
 func TestUnusableArguments(t *testing.T) {
 	cloud, h := harness(0)
 	r := &report{}

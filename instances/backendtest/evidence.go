@@ -12,6 +12,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/instancekit/instancekit/mapper"
 )
 
 // clockSkew is how far the cloud's clock may be from ours. A wrong time zone is off by more.
@@ -108,13 +110,8 @@ func canonicalUUID(uuid string) string {
 	return min(digits, hex.EncodeToString(swapped))
 }
 
-// A domainNamer is a backend that says which Nodes its API can lose sight of together.
-type domainNamer interface {
-	FailureDomain(node *v1.Node) string
-}
-
 func (s *suite[S]) failureDomains() error {
-	namer, ok := s.backend.(domainNamer)
+	domainer, ok := s.backend.(mapper.FailureDomainer)
 	if !ok {
 		return nil
 	}
@@ -144,21 +141,21 @@ func (s *suite[S]) failureDomains() error {
 		{"a Node without labels", withoutLabels},
 		{"a Node without labels or a provider ID", plainNode(m.name)},
 	} {
-		if err := hasOneDomain(namer, c.node); err != nil {
+		if err := hasOneDomain(domainer, c.node); err != nil {
 			return fmt.Errorf("the method FailureDomain, for %s: %w", c.what, err)
 		}
 	}
 	return nil
 }
 
-func hasOneDomain(namer domainNamer, original *v1.Node) error {
+func hasOneDomain(domainer mapper.FailureDomainer, original *v1.Node) error {
 	// So many calls show an answer that depends on the order of a map.
 	const calls = 100
 
 	node := original.DeepCopy()
 	domains, err := guarded(callLimit, func() (domains []string, _ error) {
 		for range calls {
-			domains = append(domains, namer.FailureDomain(node))
+			domains = append(domains, domainer.FailureDomain(node))
 		}
 		return slices.Compact(domains), nil
 	})

@@ -141,6 +141,38 @@ func TestSystemUUIDs(t *testing.T) {
 	}
 }
 
+func TestOnlyADirectReadNeedsTheSystemUUID(t *testing.T) {
+	for name, c := range map[string]struct{ elsewhere, detail string }{
+		"the others have none":    {},
+		"the others have another": {"ec2e1916-9099-7caf-fd21-012345abcdef", "SystemUUID"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cloud, h := uuidHarness(0)
+				h.Reuse = nil
+				h.Capabilities.ReplacementChecker = false
+				summaries := func(servers []fake.Server) []fake.Server {
+					for i := range servers {
+						servers[i].SystemUUID = c.elsewhere
+					}
+					return servers
+				}
+
+				backend := broken{Backend: cloud}
+				backend.byName = func(ctx context.Context, q mapper.Query) ([]fake.Server, error) {
+					servers, err := cloud.LookupByName(ctx, q)
+					return summaries(servers), err
+				}
+				backend.list = func(ctx context.Context, o mapper.ListOptions) ([]fake.Server, string, error) {
+					page, next, err := cloud.List(ctx, o)
+					return summaries(page), next, err
+				}
+				expect(t, backend, h, "look-ups and the list agree", c.detail)
+			})
+		})
+	}
+}
+
 // withDomains is a backend with a FailureDomain method.
 type withDomains struct {
 	broken

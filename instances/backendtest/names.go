@@ -8,8 +8,15 @@ import (
 	"slices"
 )
 
-// patternSuffixes mean something in a glob, a regular expression, SQL, a URL or a query language.
-var patternSuffixes = []string{"*", "?", ".", "%", "_", "[a]", `\a`, "a&x=y", "a#", "a,b", `a" OR "`}
+// patternsFor returns other names, which find this one if they are read as a glob, a regular expression,
+// SQL, a URL or a query language.
+func patternsFor(name string) []string {
+	stem, last := name[:len(name)-1], name[len(name)-1:]
+	return []string{
+		stem + "*", stem + "?", stem + ".", stem + "%", stem + "_", stem + "[" + last + "]", stem + `\` + last,
+		name + "&x=y", name + "#", name + ",b", name + `" OR "`,
+	}
+}
 
 // crowd returns names that fill more than two pages, and that all contain s.name.
 func (s *suite[S]) crowd() []string {
@@ -53,7 +60,7 @@ func (s *suite[S]) pages() error {
 	}
 
 	return s.eventually(func() error {
-		servers, err := s.do(s.list())
+		servers, err := s.do(s.list(""))
 		if err != nil {
 			return err
 		}
@@ -62,6 +69,9 @@ func (s *suite[S]) pages() error {
 }
 
 func (s *suite[S]) duplicates() error {
+	if s.harness.Name != nil {
+		return notChecked("the cloud chooses names")
+	}
 	names := slices.Repeat([]string{s.name}, max(s.harness.PageSize+1, 2))
 	namesakes, err := s.createAll(names...)
 	if err != nil {
@@ -102,8 +112,7 @@ func (s *suite[S]) literalNames() error {
 	}
 	filters := !s.has(unfiltered, m.id)
 
-	for _, suffix := range patternSuffixes {
-		name := s.name + suffix
+	for _, name := range patternsFor(m.name) {
 		servers, err := s.named(name, plainNode(name))
 		if err != nil {
 			return err

@@ -68,21 +68,30 @@ func (s *suite[S]) byName(name string, node *v1.Node) read[S] {
 	}}
 }
 
-func (s *suite[S]) list() read[S] {
-	return read[S]{"List", func(ctx context.Context) ([]S, error) {
+// list reads a scope, or all servers if that is empty.
+func (s *suite[S]) list(scope string) read[S] {
+	method := "List"
+	if scope != "" {
+		method = "List of a scope"
+	}
+	return read[S]{method, func(ctx context.Context) ([]S, error) {
 		lister, ok := s.backend.(mapper.ServerLister[S])
 		if !ok {
 			return nil, errors.ErrUnsupported
 		}
 		return mapper.AllPages(func(token string) ([]S, string, error) {
-			return lister.List(ctx, mapper.ListOptions{Token: token})
+			return lister.List(ctx, mapper.ListOptions{Scope: scope, Token: token})
 		})
 	}}
 }
 
 // reads returns every way to see a machine.
 func (s *suite[S]) reads(m machine) []read[S] {
-	return []read[S]{s.byID(m.id), s.byName(m.name, m.joiningNode()), s.list()}
+	reads := []read[S]{s.byID(m.id), s.byName(m.name, m.joiningNode()), s.list("")}
+	if scope := s.scopeOf(m.id); scope != "" {
+		reads = append(reads, s.list(scope))
+	}
+	return reads
 }
 
 func (s *suite[S]) do(r read[S]) ([]S, error) {
@@ -122,7 +131,7 @@ func (s *suite[S]) find(id providerid.ID) (S, error) {
 	var none S
 	servers, err := s.do(s.byID(id))
 	if errors.Is(err, errors.ErrUnsupported) {
-		servers, err = s.do(s.list())
+		servers, err = s.do(s.list(s.scopeOf(id)))
 		if err == nil && !s.has(servers, id) {
 			return none, mapper.ErrNotFound
 		}
@@ -137,7 +146,7 @@ func (s *suite[S]) find(id providerid.ID) (S, error) {
 func (s *suite[S]) named(name string, node *v1.Node) ([]S, error) {
 	servers, err := s.do(s.byName(name, node))
 	if errors.Is(err, errors.ErrUnsupported) {
-		servers, err = s.do(s.list())
+		servers, err = s.do(s.list(""))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("looking up the name %q: %w", name, err)

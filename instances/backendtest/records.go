@@ -3,6 +3,7 @@ package backendtest
 // The rules about what a server's record says.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -51,6 +52,8 @@ func (s *suite[S]) visible(m machine) error {
 				first = &got
 				return nil
 			}
+			// The library reads a server directly if another read lacks its system UUID.
+			got.Identity.SystemUUID = cmp.Or(got.Identity.SystemUUID, first.Identity.SystemUUID)
 			return differs("it shows the server otherwise than the first look-up", *first, got)
 		})
 	})

@@ -69,8 +69,7 @@ func otherUUID(node *v1.Node, s fake.Server) bool {
 // listWithoutUUIDs is the cloud, with a list whose records lack what Replaced compares.
 func listWithoutUUIDs(cloud *fake.Backend) broken {
 	return broken{
-		Backend:  cloud,
-		identity: func(identity *mapper.Identity) { identity.SystemUUID = "" },
+		Backend: cloud,
 		list: func(ctx context.Context, o mapper.ListOptions) ([]fake.Server, string, error) {
 			page, next, err := cloud.List(ctx, o)
 			for i := range page {

@@ -115,10 +115,19 @@ func (s *suite[S]) createAll(names ...string) ([]machine, error) {
 	return machines, nil
 }
 
-// awaitMachine waits until a new server runs, and asks the harness for its Node.
+// awaitMachine waits until a new server runs, and asks the harness for its name and its Node.
 func (s *suite[S]) awaitMachine(id providerid.ID, name string) (machine, error) {
 	if err := s.awaitRunning(id); err != nil {
 		return machine{}, err
+	}
+	if s.harness.Name != nil {
+		var err error
+		if name, err = s.harness.Name(s.ctx, id); err != nil {
+			return machine{}, fmt.Errorf("the harness could not read the name of %s: %w", id, err)
+		}
+		if name == "" {
+			return machine{}, fmt.Errorf("the harness's Name is empty for %s; return a name or an error", id)
+		}
 	}
 	if s.harness.Node == nil {
 		return machine{id: id, name: name, node: plainNode(name)}, nil
