@@ -48,12 +48,15 @@ func Age(age time.Duration) NodeOption {
 }
 
 // Ready sets the Ready condition, with a heartbeat now. True and False are a reporting
-// kubelet; Unknown is a silent one.
+// kubelet. Unknown is a silent one, which keeps the heartbeat that it has.
 func Ready(status v1.ConditionStatus) NodeOption {
 	return func(node *v1.Node) {
 		ready := v1.NodeCondition{Type: v1.NodeReady, Status: status, LastHeartbeatTime: metav1.Now()}
 		for i, condition := range node.Status.Conditions {
 			if condition.Type == v1.NodeReady {
+				if status == v1.ConditionUnknown {
+					ready.LastHeartbeatTime = condition.LastHeartbeatTime
+				}
 				node.Status.Conditions[i] = ready
 				return
 			}

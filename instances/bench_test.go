@@ -312,7 +312,8 @@ func TestMemoryFollowsLiveNodes(t *testing.T) {
 				level := func() (bytes, goroutines int) {
 					for range 6 { // the sweep goes on
 						time.Sleep(5 * time.Minute)
-						a.Decide(t.Context(), resident)
+						_, err := a.InstanceMetadata(t.Context(), resident)
+						must(t, err)
 					}
 					cloud.ResetCalls()
 					synctest.Wait()

@@ -117,7 +117,7 @@ func (e evidence) afterNodeUpdate(node *v1.Node, now time.Time) evidence {
 	hasBeaten := heartbeatOf(node).After(e.heartbeat)
 
 	// A dead machine counts as reporting for a while, but it writes no new heartbeat.
-	if reports && (hasBeaten || !wasReporting) || wasReporting && now.Sub(e.reportingSince) >= disputeTime {
+	if hasBeaten || reports && !wasReporting || wasReporting && now.Sub(e.reportingSince) >= disputeTime {
 		e.contradicted = true
 	}
 	if reports || hasBeaten {

@@ -111,6 +111,8 @@ type subject struct {
 	// absentSince is the first miss, or zero.
 	absentSince time.Time
 	takenOver   bool
+	// isConfirming says that only more misses keep the Node.
+	isConfirming bool
 }
 
 func (en *entry) subject() subject {
@@ -121,6 +123,7 @@ func (en *entry) subject() subject {
 	if en.evidence != nil {
 		s.absentSince = en.evidence.firstMiss.Time
 		s.takenOver = en.evidence.takenOverBy != nil
+		s.isConfirming = en.reported.held == ReasonConfirmingAbsence
 	}
 	return s
 }
@@ -257,6 +260,13 @@ func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup 
 	reader := s.part.reader
 	if s.isAbsent() && !s.takenOver && l.direct && reader.Backlog() > busyBacklog {
 		return l
+	}
+
+	// A Node that is about to go anyway must not wait for a search that hangs.
+	if s.isConfirming {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, callWait)
+		defer cancel()
 	}
 
 	s.absentSince = l.read.Time

@@ -249,8 +249,9 @@ func (e *engine) removeLocked(en *entry) {
 }
 
 // Without an informer nothing says that a Node has been deleted. Its entry goes once two sweeps have
-// passed it over.
+// passed it over, or a few polls if Kubernetes was told that it is gone.
 const (
+	keepGoneFor           = 15 * time.Second
 	minKeepFor            = 11 * time.Minute
 	keepUntilSweepIsKnown = 6 * time.Hour
 )
@@ -290,10 +291,14 @@ func (e *engine) entryFromCall(node *v1.Node, r route, q question) *entry {
 		en.asked.sweep = now
 	}
 
-	if now.Sub(e.prunedAt) >= time.Minute {
+	if now.Sub(e.prunedAt) >= keepGoneFor {
 		e.prunedAt = now
 		for _, other := range e.entries {
-			if other.asked != nil && now.Sub(other.asked.call) > e.keepFor {
+			keepFor := e.keepFor
+			if t := other.status.trouble; t != nil && t.handedOut {
+				keepFor = keepGoneFor
+			}
+			if other.asked != nil && now.Sub(other.asked.call) > keepFor {
 				e.removeLocked(other)
 			}
 		}

@@ -21,7 +21,8 @@ type peers struct {
 	names []string
 	// anyUnreadable says that the server of one of them could not be read.
 	anyUnreadable bool
-	// showsOwn says that the API shows some Node's own server now, in this domain or another.
+	// showsOwn says that the API shows the server of some Node's provider ID now, in this domain or
+	// another. A match by name could be another account's server.
 	showsOwn bool
 	// cameBack is the Seq of the stamp at which a server of the domain last came back.
 	cameBack uint64
@@ -42,8 +43,9 @@ const (
 
 // A view is what recent reads have shown of a domain, or of a whole part.
 type view struct {
-	// own is the latest read that returned a Node's own server.
-	own store.Stamp
+	// own is the latest read that returned a Node's own server, and byID the latest of a Node that has
+	// a provider ID.
+	own, byID store.Stamp
 	// others are the latest reads that returned another machine under the IDs of two Nodes. A Node
 	// is not its own peer, so one would not be enough.
 	others [2]sighting
@@ -67,6 +69,9 @@ func (en *entry) noteSighting(l lookup) {
 		case !l.finding.isAnotherMachine():
 			if l.server.Read.Seq > v.own.Seq {
 				v.own = l.server.Read
+			}
+			if l.server.Read.Seq > v.byID.Seq && en.part != nil {
+				v.byID = l.server.Read
 			}
 		case v.others[0].of == en:
 			v.others[0].read = l.server.Read
@@ -184,7 +189,7 @@ func (e *engine) checkPlace(ctx context.Context, at place, m miss, isAnotherMach
 		where:         "the cluster",
 		names:         near.names,
 		anyUnreadable: near.anyUnreadable,
-		showsOwn:      seesOwnInPart,
+		showsOwn:      m.isShownBy(at.part.whole.byID),
 	}
 	if at.domain != nil {
 		result.where, result.cameBack = at.domain.name, at.domain.cameBack

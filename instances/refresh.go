@@ -151,7 +151,7 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 	if p := en.part; p != nil {
 		inUse := func(server *cloud.Server) bool { return len(p.byServer[server.ID.Key()]) > 0 }
 		f.successor = chooseSuccessor(en.node, l.namesakes, inUse)
-		f.apiShowedOwn = p.whole.own.Seq > evidence.firstMiss.Seq
+		f.apiShowedOwn = p.whole.byID.Seq > evidence.firstMiss.Seq
 	}
 
 	o, evidence := rules.judge(evidence, f)

@@ -27,6 +27,9 @@ const (
 // A peerCheck is one attempt to find any Node's own server in a place.
 type peerCheck struct {
 	done chan struct{}
+	// candidates were ranked at rankedAt.
+	candidates []candidate
+	rankedAt   time.Time
 	// These are set before done is closed. reuseUntil is zero unless the check found nothing.
 	census     census
 	ended      time.Time
@@ -86,14 +89,22 @@ func (e *engine) survey(ctx context.Context, at place, m miss) (_ census, seesOw
 
 func (e *engine) startCheckLocked(ctx context.Context, at place, m miss) *peerCheck {
 	view := at.view()
-	c := &peerCheck{done: make(chan struct{}), fruitlessSince: time.Now()}
-	if last := view.check; last != nil && !last.reuseUntil.IsZero() {
+	now := time.Now()
+	c := &peerCheck{done: make(chan struct{}), fruitlessSince: now}
+	last := view.check
+	view.check = c
+	if last != nil && !last.reuseUntil.IsZero() {
 		c.fruitlessSince = last.fruitlessSince
 	}
-	view.check = c
 
-	witnesses := at.part.options.Deletion.Witnesses
-	candidates := e.candidatesLocked(at, witnesses+sparePeers)
+	// Each new miss needs a peer that is read after it, and must not pay for a scan of the domain.
+	if last != nil && last.reuseUntil.IsZero() && now.Sub(last.rankedAt) < minCheckReuse {
+		c.candidates, c.rankedAt = last.candidates, last.rankedAt
+	} else {
+		c.candidates, c.rankedAt = e.candidatesLocked(at, at.part.options.Deletion.Witnesses+sparePeers), now
+	}
+	candidates := slices.Clone(c.candidates)
+
 	// The check is shared, so it goes on when the Node that began it is deleted.
 	ctx = withoutEntry(ctx)
 	go func() {
@@ -103,8 +114,9 @@ func (e *engine) startCheckLocked(ctx context.Context, at place, m miss) *peerCh
 		defer e.mu.Unlock()
 		defer close(c.done)
 		c.ended = time.Now()
-		c.census = e.censusLocked(at)
+		c.census = census{anyReports: true} // That is all that a caller may assume without one.
 		if !found && ctx.Err() == nil {
+			c.census = e.censusLocked(at)
 			c.reuseUntil = c.ended.Add(min(max(c.ended.Sub(c.fruitlessSince)/2, minCheckReuse), maxCheckReuse))
 		}
 	}()
@@ -233,7 +245,11 @@ func (e *engine) readPeer(ctx context.Context, c candidate, r reading) lookup {
 	s := c.entry.subject()
 	c.entry.reads.triedAsPeer = time.Now()
 	c.entry.reads.found = false
+	isOurs := c.entry.refusal == nil
 	e.mu.Unlock()
+	if !isOurs {
+		return lookup{finding: readFailed}
+	}
 
 	l := e.lookUp(ctx, s, r)
 	if c.reports {

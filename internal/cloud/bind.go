@@ -199,7 +199,7 @@ func (s *search) whyNoMatch(ctx context.Context) error {
 			return noCandidateError{err}
 		}
 		for _, server := range s.eligible(candidates) {
-			if !server.HasOtherUUIDThan(node) {
+			if !server.HasOtherUUIDThan(node) && !matches(mapper.ByName, nodeValues(mapper.ByName, node), server.Identity) {
 				return unmatched(fmt.Sprintf("%s, but %s is named %q", text, server.ID, server.Name),
 					"if that is its server, add shortName to the option matchers")
 			}

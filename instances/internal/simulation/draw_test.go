@@ -95,6 +95,7 @@ func (d *drawer) drawSetup() {
 	d.setup = setup{
 		reuse:    d.chance(0.7),
 		informer: d.chance(0.75),
+		writes:   d.chance(0.6),
 		matchers: pick(d, [][]mapper.Matcher{
 			{mapper.ByName}, {mapper.ByName}, {mapper.ByName}, {mapper.ByName}, {mapper.ByName}, {mapper.ByShortName},
 			{mapper.BySystemUUID}, {mapper.BySystemUUID, mapper.ByName}, {mapper.ByIP}, {byLabel},

@@ -80,15 +80,27 @@ func (w *world) denies(s state, op mapper.Op, t time.Duration) bool {
 	return !ok || !shown.garbled && (shown.state == mapper.StateTerminated || w.tellsApart(s.machine, shown))
 }
 
-// deniedFor adds up the time of not-found since the Node's last sign of life, and the CCM's start.
+// handover is the longest change of leader that counts toward a wait.
+const handover = 4 * time.Minute
+
+// deniedFor adds up the time of not-found since the Node's last sign of life, and since the CCM's start
+// unless that has left its evidence on the Node.
 func (w *world) deniedFor(n *node, until time.Duration) (denied time.Duration) {
 	s := n.last()
 	lastDenial := -never
-	for t := max(s.heartbeat, w.told(n, until).lastHit, w.started(until)); t < until; t += second {
+	from := max(s.heartbeat, w.told(n, until).lastHit)
+	if !w.writes {
+		from = max(from, w.started(until))
+	}
+	for t := from; t < until; t += second {
 		if w.canFind(s, t) && (w.denies(s, mapper.OpLookupByID, t) || w.denies(s, mapper.OpList, t)) {
 			lastDenial = t
 		}
-		if t-lastDenial <= shortGap {
+		gap := shortGap
+		if w.writes && lastDenial < w.started(until) {
+			gap = handover
+		}
+		if t-lastDenial <= gap {
 			denied += second
 		}
 	}
@@ -223,13 +235,15 @@ func (w *world) told(n *node, until time.Duration) account {
 	lastMiss := time.Duration(0)
 	for _, r := range w.requests {
 		s := n.at(r.from)
-		if r.to > until || r.from < max(w.started(until), n.life.from) || r.err != nil || s.providerID == "" {
+		if r.to > until || r.from < n.life.from || r.err != nil || s.providerID == "" {
 			continue
 		}
 		isDirect := r.key == s.providerID || r.isWholeList && r.part == s.machine.part && !r.part.hasByID
 		i := slices.IndexFunc(r.shown, func(shown server) bool { return shown.providerID == s.providerID })
+		// Of what an earlier leader was told, only the hits bind this one.
+		isOurs := r.from >= w.started(until)
 		if i < 0 {
-			if isDirect {
+			if isDirect && isOurs {
 				a.firstMiss, lastMiss = min(a.firstMiss, r.to), r.to
 			}
 			continue

@@ -33,7 +33,9 @@ type schedule struct {
 // A setup is how the CCM, its backends and the kubelets are configured.
 type setup struct {
 	reuse, informer bool
-	matchers        []mapper.Matcher
+	// writes says that the adapter's Initialize is called, so that its evidence outlasts a restart.
+	writes   bool
+	matchers []mapper.Matcher
 	// These say what the backends give: Identity.SystemUUID, Identity.Created and FailureDomain.
 	givesUUID, givesCreated, givesDomain bool
 	replaced                             comparison

@@ -35,7 +35,8 @@ func describe(words map[string]bool) string {
 func (s *schedule) String() string {
 	text := fmt.Sprintf("matchers %v; Replaced compares %s; grace period %v; outOfServiceAfter %v; with %s\n",
 		s.matchers, s.replaced, s.gracePeriod, s.outOfServiceAfter, describe(map[string]bool{
-			"reuse": s.reuse, "informer": s.informer, "SystemUUID": s.givesUUID, "Created": s.givesCreated,
+			"reuse": s.reuse, "informer": s.informer, "Initialize": s.writes,
+			"SystemUUID": s.givesUUID, "Created": s.givesCreated,
 			"FailureDomain": s.givesDomain, "--provider-id": s.setsProviderID, "--node-ip": s.setsNodeIP,
 		}))
 	for _, p := range s.parts {

@@ -263,13 +263,21 @@ type answer struct {
 	err              error
 }
 
-// A recorder stands between Kubernetes and an adapter. It does not pass Initialize on, so a restart
-// forgets all evidence.
+// A recorder stands between Kubernetes and an adapter.
 type recorder struct {
 	nodesync.Adapter
 	world   *world
 	adapter cloudprovider.InstancesV2
 	process context.Context
+}
+
+func (r recorder) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
+	type initializer interface {
+		Initialize(cloudprovider.ControllerClientBuilder, <-chan struct{})
+	}
+	if user, ok := r.adapter.(initializer); ok && r.world.writes {
+		user.Initialize(clients, stop)
+	}
 }
 
 func (r recorder) SetInformers(factory informers.SharedInformerFactory) {
