@@ -57,7 +57,7 @@ const reasonNotOurs Reason = "NotOurs"
 // watchLocked puts an entry before the background, and returns its problem. It returns nil if nothing
 // runs in the background.
 func (e *engine) watchLocked(en *entry) *problem {
-	if e.watched == nil || en.removed {
+	if e.watched == nil || en.isDeleted() {
 		return nil
 	}
 	if en.problem == nil {

@@ -43,7 +43,9 @@ type engine struct {
 	// joinNews is closed and replaced when a node joins, or when a read for a joining node ends.
 	joinNews chan struct{}
 
-	// These say how long an entry is kept without an informer, and when that was last checked.
+	// These are used only without an informer: when Kubernetes last asked about each entry, how long one
+	// is kept after that, and when that was last checked.
+	asked    map[*entry]*lastAsked
 	keepFor  time.Duration
 	prunedAt time.Time
 }
@@ -66,8 +68,8 @@ type part struct {
 	domains map[domainKey]*domain
 	// whole is for the question whether the API shows anything at all.
 	whole view
-	// byServer holds the entries by the key of their provider ID.
-	byServer map[string][]*entry
+	// byServer holds an entry for the key of each provider ID. Any others follow it in sameServer.
+	byServer map[string]*entry
 	// scopes counts the entries of each list. sweptAt is when the sweep last read them all.
 	scopes  map[string]int
 	sweptAt time.Time
@@ -82,6 +84,7 @@ func newEngine(parts ...Part) *engine {
 		unbound:      entrySet{},
 		joinPace:     rate.NewLimiter(rate.Every(joinBatchInterval), unbatchedJoins),
 		joinNews:     make(chan struct{}),
+		asked:        map[*entry]*lastAsked{},
 		keepFor:      keepUntilSweepIsKnown,
 	}
 	for _, p := range parts {
@@ -90,7 +93,7 @@ func newEngine(parts ...Part) *engine {
 			name:     p.name,
 			api:      p.api,
 			domains:  map[domainKey]*domain{},
-			byServer: map[string][]*entry{},
+			byServer: map[string]*entry{},
 			scopes:   map[string]int{},
 		})
 	}
@@ -101,18 +104,16 @@ func newEngine(parts ...Part) *engine {
 type entry struct {
 	// node is the latest copy.
 	node *v1.Node
-	// refusal is set if the Node is not ours to look up. removed says that it no longer exists.
+	// refusal is set if the Node is not ours to look up, or no longer exists.
 	refusal *Decision
-	removed bool
 	// These are set if the Node has a provider ID of ours.
-	part      *part
-	domain    *domain
-	serverKey string
-	scope     string
+	part       *part
+	domain     *domain
+	scope      string
+	serverKey  string
+	sameServer *entry
 	// firstSeen is the Seq of the stamp at which we learned of the Node.
 	firstSeen uint64
-	// asked is kept only without an informer.
-	asked *lastAsked
 
 	// lookup produces the status, and at most one runs at a time.
 	lookup job
@@ -129,6 +130,11 @@ type entry struct {
 	reported  reported
 	addresses nodeaddr.History
 }
+
+// nodeDeleted is the refusal of an entry whose Node no longer exists.
+var nodeDeleted = &Decision{}
+
+func (en *entry) isDeleted() bool { return en.refusal == nodeDeleted }
 
 // A status is the outcome of an entry's last look-up. The zero value is that there has been none.
 type status struct {
@@ -160,8 +166,8 @@ type pastReads struct {
 	last uint64
 	// lastDirect is when a read by ID last gave an answer.
 	lastDirect time.Time
-	// triedAsPeer is when it was last read as another node's peer, and triedToJoin as a joining node.
-	triedAsPeer, triedToJoin time.Time
+	// triedAt is when it was last read out of turn: as another node's peer, or as a joining node.
+	triedAt time.Time
 	// found says that the latest attempt returned the node's own server.
 	found bool
 	// terminating says that the server was on its way out when it was last found.

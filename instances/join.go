@@ -36,7 +36,7 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 		hasEnded := awaited != nil && awaited != en.lookup.task
 		hasResult := hasEnded && awaited.stored || isFirst && en.hasResultForJoin(now)
 		if en.refusal != nil || hasResult && (!en.status.isFailing() || !mayStay) {
-			en.lookup.lateUntil = time.Time{}
+			en.lookup.grace = 0
 			e.mu.Unlock()
 			return hasResult
 		}
@@ -83,7 +83,7 @@ func (en *entry) hasResultForJoin(now time.Time) bool {
 	if s.metadata != nil && s.metadata.err == nil {
 		return en.lookup.isFresh(now, s.part)
 	}
-	return en.lookup.task == nil && now.Before(en.lookup.due) && now.Sub(en.reads.triedToJoin) < minBackoff
+	return en.lookup.task == nil && now.Before(en.lookup.due) && now.Sub(en.reads.triedAt) < minBackoff
 }
 
 // startJoinsLocked starts the reads of the joining nodes that are due. isNewCall says that Kubernetes has
@@ -91,7 +91,7 @@ func (en *entry) hasResultForJoin(now time.Time) bool {
 func (e *engine) startJoinsLocked(ctx context.Context, caller *entry, isNewCall bool) {
 	began := store.Now()
 	start := func(en *entry, class request.Class) {
-		en.reads.triedToJoin = began.Time
+		en.reads.triedAt = began.Time
 		e.startLocked(ctx, en, e.lookups(), reading{began: began, class: class}, began.Time.Add(callWait))
 	}
 

@@ -49,6 +49,7 @@ type need int
 
 const (
 	needNothing need = iota
+	needOwnServer
 	needPeers
 	needDirectRead
 )
@@ -90,6 +91,9 @@ func (d Deletion) judge(e evidence, f facts) (outcome, evidence) {
 
 	// Evidence: a successor ends all doubt, and each second of waiting invites its kubelet to take over.
 	if needsProof && !e.isSucceeded(f) {
+		if f.successor != nil && !e.contradicted && f.peers.sight == peersUnchecked && !f.peers.askedForOwn {
+			return outcome{need: needOwnServer}, e
+		}
 		var o outcome
 		if o, e = d.weigh(e, f); o.held != "" || o.need != needNothing {
 			return o, e

@@ -118,7 +118,7 @@ func (e *engine) checkBinding(a answer, isJoin bool) answer {
 
 	// The controller applies the answer by name, so a successor would get it.
 	en := a.entry
-	if en.removed {
+	if en.isDeleted() {
 		a.Decision, a.metadata = newDecision(a.node, Unknown, ReasonNodeChanged, whyChanged), nil
 	} else if holder := a.part.holderOf(a.server, en); holder != nil {
 		a.Decision, a.metadata = inPart(a.part, serverInUse(a.node, a.server, holder.node)), nil
@@ -153,7 +153,7 @@ func (p *part) holderOf(server *cloud.Server, joining *entry) *entry {
 	if node.Spec.ProviderID != "" && !mapper.Uninitialized(node) || server.HasNameOf(node) {
 		return nil
 	}
-	for _, other := range p.byServer[server.ID.Key()] {
+	for other := p.byServer[server.ID.Key()]; other != nil; other = other.sameServer {
 		cameFirst := !mapper.Uninitialized(other.node) || other.firstSeen < joining.firstSeen || server.HasNameOf(other.node)
 		if other != joining && mapper.Reporting(other.node) && cameFirst {
 			return other

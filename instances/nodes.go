@@ -3,7 +3,6 @@ package instances
 // This file keeps the entries in step with the cluster's Nodes.
 
 import (
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -215,10 +214,7 @@ func (e *engine) indexLocked(en *entry, r route, at placement) {
 		if p.scopes[en.scope]--; p.scopes[en.scope] == 0 {
 			delete(p.scopes, en.scope)
 		}
-		p.byServer[en.serverKey] = slices.DeleteFunc(p.byServer[en.serverKey], func(other *entry) bool { return other == en })
-		if len(p.byServer[en.serverKey]) == 0 {
-			delete(p.byServer, en.serverKey)
-		}
+		p.releaseServer(en)
 	}
 	en.part = r.part
 	en.serverKey = r.id.Key()
@@ -226,7 +222,21 @@ func (e *engine) indexLocked(en *entry, r route, at placement) {
 	if p := en.part; p != nil {
 		p.enterDomain(en, at.domain)
 		p.scopes[at.scope]++
-		p.byServer[en.serverKey] = append(p.byServer[en.serverKey], en)
+		en.sameServer, p.byServer[en.serverKey] = p.byServer[en.serverKey], en
+	}
+}
+
+// releaseServer takes an entry out of those that have its provider ID.
+func (p *part) releaseServer(en *entry) {
+	first := p.byServer[en.serverKey]
+	for link := &first; *link != nil; link = &(*link).sameServer {
+		if *link == en {
+			*link, en.sameServer = en.sameServer, nil
+			break
+		}
+	}
+	if p.byServer[en.serverKey] = first; first == nil {
+		delete(p.byServer, en.serverKey)
 	}
 }
 
@@ -239,78 +249,13 @@ func (e *engine) removeLocked(en *entry) {
 		e.signalJoinNewsLocked()
 	}
 	e.setHeldLocked(en, "")
-	e.indexLocked(en, route{refusal: &Decision{}}, placement{})
-	en.removed = true
+	e.indexLocked(en, route{refusal: nodeDeleted}, placement{})
+	delete(e.asked, en)
 	e.watched.set(en, false)
 	if task := en.lookup.task; task != nil {
 		task.cancel()
 	}
 	delete(e.entries, en.node.Name)
-}
-
-// Without an informer nothing says that a Node has been deleted. Its entry goes once two sweeps have
-// passed it over, or a few polls if Kubernetes was told that it is gone.
-const (
-	keepGoneFor           = 15 * time.Second
-	minKeepFor            = 11 * time.Minute
-	keepUntilSweepIsKnown = 6 * time.Hour
-)
-
-// lastAsked is when Kubernetes last asked about a Node.
-type lastAsked struct {
-	// call is the last one of either kind.
-	call, poll, sweep time.Time
-}
-
-// entryFromCall is entryFor without an informer.
-func (e *engine) entryFromCall(node *v1.Node, r route, q question) *entry {
-	at := placementOf(node, r)
-	defer e.gauge.flush()
-	e.mu.Lock()
-	defer e.mu.Unlock()
-
-	en := e.entries[node.Name]
-	switch {
-	case en != nil && node.CreationTimestamp.Before(&en.node.CreationTimestamp) && node.UID != en.node.UID:
-		return nil // A slow sweep asks about a predecessor.
-	case en == nil || en.node.UID != node.UID || !isOlderCopy(node, en.node):
-		en = e.updateLocked(node, r, at)
-	}
-
-	now := time.Now()
-	if en.asked == nil {
-		en.asked = &lastAsked{}
-	}
-	en.asked.call = now
-	if q != askMetadata {
-		en.asked.poll = now
-	} else if !mapper.Uninitialized(node) {
-		if !en.asked.sweep.IsZero() {
-			e.keepFor = max(now.Sub(en.asked.sweep)*11/5, minKeepFor)
-		}
-		en.asked.sweep = now
-	}
-
-	if now.Sub(e.prunedAt) >= keepGoneFor {
-		e.prunedAt = now
-		for _, other := range e.entries {
-			keepFor := e.keepFor
-			if t := other.status.trouble; t != nil && t.handedOut {
-				keepFor = keepGoneFor
-			}
-			if other.asked != nil && now.Sub(other.asked.call) > keepFor {
-				e.removeLocked(other)
-			}
-		}
-	}
-	return en
-}
-
-// isOlderCopy reports whether a copy of a Node is from before its initialization or its kubelet's
-// silence. The sweep and the lifecycle loop each work from their own list.
-func isOlderCopy(node, known *v1.Node) bool {
-	wasReporting := mapper.Reporting(node) && !mapper.Reporting(known) && !heartbeatOf(node).After(heartbeatOf(known))
-	return wasReporting || node.Spec.ProviderID == "" && known.Spec.ProviderID != ""
 }
 
 func isReady(node *v1.Node) bool {

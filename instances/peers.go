@@ -24,6 +24,8 @@ type peers struct {
 	// showsOwn says that the API shows the server of some Node's provider ID now, in this domain or
 	// another. A match by name could be another account's server.
 	showsOwn bool
+	// askedForOwn says that showsOwn is known, though the rest may not be.
+	askedForOwn bool
 	// cameBack is the Seq of the stamp at which a server of the domain last came back.
 	cameBack uint64
 }
@@ -98,9 +100,10 @@ func (m miss) seesAnotherMachine(v *view) bool {
 	return slices.ContainsFunc(v.others[:], func(s sighting) bool { return s.of != m.entry && m.isShownBy(s.read) })
 }
 
-// checkPeers returns what the API shows around a node whose server is absent.
-func (e *engine) checkPeers(ctx context.Context, en *entry, l lookup) peers {
+func (e *engine) newMiss(en *entry, l lookup) miss {
 	e.mu.Lock()
+	defer e.mu.Unlock()
+
 	// One sight of a peer must not vouch for two misses.
 	maxAge := min(recentRead, e.rulesFor(en.part).MissInterval/2)
 	m := miss{entry: en, seq: l.read.Seq, since: l.read.Time.Add(-maxAge)}
@@ -111,6 +114,24 @@ func (e *engine) checkPeers(ctx context.Context, en *entry, l lookup) peers {
 	for _, namesake := range l.namesakes {
 		m.seq = max(m.seq, namesake.Read.Seq+1)
 	}
+	return m
+}
+
+// checkOwnServer finds out whether the API shows any Node's own server. Any domain will do for that, so
+// it need not wait for the node's own.
+func (e *engine) checkOwnServer(ctx context.Context, en *entry, l lookup) peers {
+	m := e.newMiss(en, l)
+	e.survey(ctx, place{part: l.part}, m)
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return peers{askedForOwn: true, showsOwn: m.isShownBy(l.part.whole.byID)}
+}
+
+// checkPeers returns what the API shows around a node whose server is absent.
+func (e *engine) checkPeers(ctx context.Context, en *entry, l lookup) peers {
+	m := e.newMiss(en, l)
+	e.mu.Lock()
 	places := e.placesLocked(en)
 	e.mu.Unlock()
 

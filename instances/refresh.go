@@ -44,6 +44,8 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 	for ctx.Err() == nil {
 		need, stored := e.record(en, l, peers, metadata)
 		switch need {
+		case needOwnServer:
+			peers = e.checkOwnServer(ctx, en, l)
 		case needPeers:
 			peers = e.checkPeers(ctx, en, l)
 		case needDirectRead:
@@ -149,7 +151,7 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 		en.noteRead(l)
 	}
 	if p := en.part; p != nil {
-		inUse := func(server *cloud.Server) bool { return len(p.byServer[server.ID.Key()]) > 0 }
+		inUse := func(server *cloud.Server) bool { return p.byServer[server.ID.Key()] != nil }
 		f.successor = chooseSuccessor(en.node, l.namesakes, inUse)
 		f.apiShowedOwn = p.whole.byID.Seq > evidence.firstMiss.Seq
 	}

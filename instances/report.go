@@ -32,7 +32,7 @@ func (e *engine) report(ctx context.Context, a answer, q question) {
 		isNews = a.node.UID == "" && a.Reason != ReasonServerFound
 	default:
 		e.mu.Lock()
-		isNews = !a.entry.removed && a.entry.reported.update(a, q, p.reader.ReadsPower)
+		isNews = !a.entry.isDeleted() && a.entry.reported.update(a, q, p.reader.ReadsPower)
 		e.mu.Unlock()
 	}
 
@@ -115,7 +115,7 @@ const warningInterval = 30 * time.Minute
 type reported struct {
 	// reason is empty at first, which stands for ReasonServerFound.
 	reason Reason
-	at     time.Time
+	at     int64 // in Unix seconds
 	// metadataFailed is kept apart from reason, as Metadata can fail while look-ups work.
 	metadataFailed bool
 	// byShutdown says that reason came from the one question that reads the power state.
@@ -128,9 +128,9 @@ type reported struct {
 
 // update records a decision, and reports whether it is news, or a warning that is due again.
 func (r *reported) update(a answer, q question, readsPower bool) bool {
-	isNews := r.change(a.Decision, q, readsPower) || a.IsStuck(a.node) && time.Since(r.at) >= warningInterval
+	isNews := r.change(a.Decision, q, readsPower) || a.IsStuck(a.node) && time.Since(time.Unix(r.at, 0)) >= warningInterval
 	if isNews {
-		r.at = time.Now()
+		r.at = time.Now().Unix()
 	}
 	return isNews
 }

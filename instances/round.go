@@ -34,8 +34,8 @@ type job struct {
 	// due is when the last result stops being fresh, and began is the Seq of that read's round.
 	due   time.Time
 	began uint64
-	// lateUntil is set while the result of a slow read has not been given to any call.
-	lateUntil time.Time
+	// grace is how long past due the result of a slow read waits for a call that has not had it.
+	grace time.Duration
 }
 
 type task struct {
@@ -47,11 +47,11 @@ type task struct {
 	stored bool
 }
 
-func (j *job) makeDue() { j.due, j.lateUntil = time.Time{}, time.Time{} }
+func (j *job) makeDue() { j.due, j.grace = time.Time{}, 0 }
 
 func (j *job) isFresh(now time.Time, p *part) bool {
 	isInvalid := p != nil && j.began < p.reader.Invalidated()
-	return !isInvalid && (now.Before(j.due) || now.Before(j.lateUntil))
+	return !isInvalid && now.Before(j.due.Add(j.grace))
 }
 
 // A kind is one of the two reads that the lifecycle loop needs.
@@ -98,8 +98,9 @@ func (e *engine) await(ctx context.Context, en *entry, k kind) (isFresh bool) {
 	j := k.jobOf(en)
 	p := en.status.part
 	if j == nil || j.isFresh(now, p) && !en.status.hasLapsed(now) {
-		if j != nil && j.lateUntil.After(now.Add(troubleWait)) {
-			j.lateUntil = now.Add(troubleWait) // The call that asks whether it is shut down comes next.
+		if j != nil {
+			// The call that asks whether it is shut down comes next, and needs the same result.
+			j.grace = min(j.grace, max(now.Add(troubleWait).Sub(j.due), 0))
 		}
 		e.mu.Unlock()
 		if p != nil {
@@ -127,7 +128,7 @@ func (e *engine) await(ctx context.Context, en *entry, k kind) (isFresh bool) {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	j.lateUntil = time.Time{}
+	j.grace = 0
 	return t.stored
 }
 
@@ -176,7 +177,7 @@ func (e *engine) scanLocked(k kind, now time.Time, takeAll bool) (due []*entry) 
 	for en := range e.notReady {
 		// Without an informer, a Node that is no longer polled is Ready or deleted.
 		j := k.jobOf(en)
-		if j == nil || en.asked != nil && now.Sub(en.asked.poll) > time.Minute {
+		if asked := e.asked[en]; j == nil || asked != nil && now.Sub(asked.poll) > time.Minute {
 			continue
 		}
 
@@ -227,10 +228,10 @@ func (e *engine) startLocked(ctx context.Context, en *entry, k kind, r reading, 
 		defer close(t.done)
 		j.task, t.stored = nil, stored
 		if stored {
-			j.began, j.lateUntil = r.began.Seq, time.Time{}
+			j.began, j.grace = r.began.Seq, 0
 		}
-		if now := time.Now(); stored && now.Sub(r.began.Time) >= slowRead && r.class != request.Sweep {
-			j.lateUntil = now.Add(lateLife)
+		if now := time.Now(); stored && !j.due.IsZero() && now.Sub(r.began.Time) >= slowRead && r.class != request.Sweep {
+			j.grace = max(now.Add(lateLife).Sub(j.due), 0)
 		}
 		if _, isJoining := e.joining[en]; isJoining {
 			e.signalJoinNewsLocked()
@@ -267,7 +268,7 @@ func (e *engine) readAlone(ctx context.Context, en *entry, k kind, r reading) (i
 	case <-t.done:
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		j.lateUntil = time.Time{}
+		j.grace = 0
 		return t.stored
 	case <-ctx.Done():
 		return false

@@ -164,7 +164,7 @@ func (e *engine) candidatesLocked(at place, limit int) []candidate {
 			continue
 		}
 		// Each of these makes a peer less likely to be found than all those after it do together.
-		wasNotFound := !en.reads.found && (en.status.trouble != nil || !en.reads.triedAsPeer.IsZero())
+		wasNotFound := !en.reads.found && (en.status.trouble != nil || !en.reads.triedAt.IsZero())
 		for _, doubt := range []bool{en.part == nil, wasNotFound, en.isAnnounced(), !en.reads.found && !c.reports} {
 			c.rank *= 2
 			if doubt {
@@ -175,7 +175,7 @@ func (e *engine) candidatesLocked(at place, limit int) []candidate {
 	}
 
 	slices.SortFunc(all, func(a, b candidate) int {
-		byTurn := a.entry.reads.triedAsPeer.Compare(b.entry.reads.triedAsPeer)
+		byTurn := a.entry.reads.triedAt.Compare(b.entry.reads.triedAt)
 		if a.entry.reads.found && b.entry.reads.found {
 			byTurn = cmp.Compare(b.entry.reads.last, a.entry.reads.last) // The one that was seen last comes first.
 		}
@@ -243,7 +243,7 @@ func (e *engine) showsOwn(at place, m miss) bool {
 func (e *engine) readPeer(ctx context.Context, c candidate, r reading) lookup {
 	e.mu.Lock()
 	s := c.entry.subject()
-	c.entry.reads.triedAsPeer = time.Now()
+	c.entry.reads.triedAt = time.Now()
 	c.entry.reads.found = false
 	isOurs := c.entry.refusal == nil
 	e.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	cloudproviderapi "k8s.io/cloud-provider/api"
+	nodeutil "k8s.io/component-helpers/node/util"
 
 	"github.com/instancekit/instancekit/mapper"
 )
@@ -92,7 +93,7 @@ func (w *world) record(event watch.Event) {
 	hasTaint := func(key string) bool {
 		return slices.ContainsFunc(object.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == key })
 	}
-	ready := object.Status.Conditions[0]
+	_, ready := nodeutil.GetNodeCondition(&object.Status, v1.NodeReady)
 	n.life.from = min(n.life.from, object.CreationTimestamp.Sub(w.start))
 	n.states = append(n.states, state{
 		since:        w.now(),
