@@ -21,13 +21,17 @@ import (
 type Server struct {
 	mapper.Identity
 	State mapper.State
-	// Read is when the request for it began.
-	Read store.Stamp
-	// via is the operation that returned it.
-	via mapper.Op
+	*origin
 	// broken says why the record has no valid ID, if that is so.
 	broken error
 	raw    raw
+}
+
+// An origin is the request that returned some records.
+type origin struct {
+	// Read is when it began.
+	Read store.Stamp
+	via  mapper.Op
 }
 
 // FromList reports whether a list returned the record. A list can be older than it seems.
@@ -79,7 +83,7 @@ func (s *typedSource[S]) byID(ctx context.Context, id providerid.ID, read store.
 	if err != nil {
 		return nil, err
 	}
-	server := s.describe(ctx, value, mapper.OpLookupByID, read)
+	server := s.describe(ctx, value, &origin{Read: read, via: mapper.OpLookupByID})
 	if server.broken != nil {
 		return nil, server.broken
 	}
@@ -91,19 +95,19 @@ func (s *typedSource[S]) byID(ctx context.Context, id providerid.ID, read store.
 
 func (s *typedSource[S]) byName(ctx context.Context, q mapper.Query, read store.Stamp) (page, error) {
 	values, err := s.LookupByName(ctx, q)
-	return page{servers: s.describeAll(ctx, values, mapper.OpLookupByName, read)}, err
+	return page{servers: s.describeAll(ctx, values, &origin{Read: read, via: mapper.OpLookupByName})}, err
 }
 
 func (s *typedSource[S]) list(ctx context.Context, o mapper.ListOptions, read store.Stamp) (page, error) {
 	values, next, err := s.lister.List(ctx, o)
-	return page{servers: s.describeAll(ctx, values, mapper.OpList, read), next: next}, err
+	return page{servers: s.describeAll(ctx, values, &origin{Read: read, via: mapper.OpList}), next: next}, err
 }
 
 // describeAll leaves out foreign servers, such as those of another region.
-func (s *typedSource[S]) describeAll(ctx context.Context, values []S, via mapper.Op, read store.Stamp) []*Server {
+func (s *typedSource[S]) describeAll(ctx context.Context, values []S, from *origin) []*Server {
 	servers := make([]*Server, 0, len(values))
 	for _, value := range values {
-		if server := s.describe(ctx, value, via, read); server.broken != nil || server.ID.Err() == nil {
+		if server := s.describe(ctx, value, from); server.broken != nil || server.ID.Err() == nil {
 			servers = append(servers, server)
 		}
 	}
@@ -111,8 +115,8 @@ func (s *typedSource[S]) describeAll(ctx context.Context, values []S, via mapper
 }
 
 // describe keeps what could be read of a broken record, since that tells which Nodes it may belong to.
-func (s *typedSource[S]) describe(ctx context.Context, value S, via mapper.Op, read store.Stamp) (server *Server) {
-	server = &Server{Read: read, via: via, raw: &typedRaw[S]{source: s, value: value}}
+func (s *typedSource[S]) describe(ctx context.Context, value S, from *origin) (server *Server) {
+	server = &Server{origin: from, raw: &typedRaw[S]{source: s, value: value}}
 	if isNil(value) {
 		server.broken = request.Bug("returned a nil server and no error")
 		return server

@@ -117,9 +117,11 @@ func (r *Reader) findByID(ctx context.Context, q Query, id providerid.ID) (*Serv
 
 func (f finder[S]) ForNodesAmong(nodes []*v1.Node, servers []mapper.Server[S]) ([]mapper.Server[S], []error) {
 	source := f.reader.source.(*typedSource[S])
+	from := &origin{via: mapper.OpList}
 	records := make([]*Server, len(servers))
 	for i, s := range servers {
-		records[i] = &Server{Identity: s.Identity, State: s.State, raw: &typedRaw[S]{source: source, value: s.Raw}}
+		raw := &typedRaw[S]{source: source, value: s.Raw}
+		records[i] = &Server{Identity: s.Identity, State: s.State, origin: from, raw: raw}
 	}
 	list := f.reader.store.NewList(store.Stamp{}, records)
 
