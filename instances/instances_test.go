@@ -134,7 +134,7 @@ func TestLogs(t *testing.T) {
 	a := newAdapter(t, fake.New(fake.Server{Name: "n", Labels: map[string]string{"k8s.io/x": "1"}}), instances.Options{})
 	_, err := a.InstanceMetadata(ctx, newNode("n"))
 	must(t, err)
-	mentions(t, log.String(), "direct read by name", "fake://n", "Dropped labels", "k8s.io/x")
+	mentions(t, log.String(), "direct read by the matchers", "fake://n", "Dropped labels", "k8s.io/x")
 }
 
 func TestNewReportsEveryBadOption(t *testing.T) {

@@ -53,6 +53,7 @@ func evidenceAfter(node *v1.Node, events ...event) evidence {
 func TestEvidenceOfMisses(t *testing.T) {
 	const s = time.Second
 	silent, reports := nodeWith(v1.ConditionUnknown), nodeWith(v1.ConditionFalse)
+	beaten := withNewHeartbeat(nodeWith(v1.ConditionUnknown))
 	whileReporting := func(l *lookup) { l.node = reports }
 	slow := func(l *lookup) { l.ended = l.read.Time.Add(21 * s) }
 	first, second := missAt(0), missAt(30*s)
@@ -62,23 +63,22 @@ func TestEvidenceOfMisses(t *testing.T) {
 		misses int
 		waited time.Duration
 	}{
-		"the first":                       {[]event{first}, 1, 0},
-		"two that are far enough apart":   {[]event{first, second}, 2, 30 * s},
-		"two that are not":                {[]event{first, missAt(29 * s)}, 1, 29 * s},
-		"apart from a slow read's end":    {[]event{missAt(0, slow), second}, 1, 10 * s},
-		"a long gap adds a minute":        {[]event{first, missAt(time.Hour)}, 2, time.Minute},
-		"a short gap with an error":       {[]event{first, anError, second}, 2, 30 * s},
-		"a long gap with an error":        {[]event{first, anError, missAt(time.Hour)}, 2, 0},
-		"a long gap after that":           {[]event{first, anError, second, missAt(time.Hour)}, 3, 90 * s},
-		"while the API is blind":          {[]event{first, blindness, second}, 2, 0},
-		"read while the kubelet reported": {[]event{missAt(0, whileReporting)}, 0, 0},
-		"the kubelet reports by now":      {[]event{updateAt(0, reports), first}, 0, 0},
-		"it has fallen silent again":      {[]event{updateAt(0, reports), first, updateAt(s, silent), second}, 1, 0},
-		"a report starts again":           {[]event{first, second, aWitness, updateAt(40*s, reports)}, 0, 0},
-		"so does a heartbeat alone": {
-			[]event{first, second, updateAt(40*s, withNewHeartbeat(nodeWith(v1.ConditionUnknown)))}, 0, 0,
-		},
-		"another update does not": {[]event{first, second, updateAt(40*s, silent)}, 2, 30 * s},
+		"the first":                  {[]event{first}, 1, 0},
+		"two that are apart":         {[]event{first, second}, 2, 30 * s},
+		"two that are not":           {[]event{first, missAt(29 * s)}, 1, 29 * s},
+		"after a slow read":          {[]event{missAt(0, slow), second}, 1, 10 * s},
+		"a long gap adds a minute":   {[]event{first, missAt(time.Hour)}, 2, time.Minute},
+		"a short gap with an error":  {[]event{first, anError, second}, 2, 30 * s},
+		"a long gap with an error":   {[]event{first, anError, missAt(time.Hour)}, 2, 0},
+		"a long gap after that":      {[]event{first, anError, second, missAt(time.Hour)}, 3, 90 * s},
+		"while the API is blind":     {[]event{first, blindness, second}, 2, 0},
+		"read during a report":       {[]event{missAt(0, whileReporting)}, 0, 0},
+		"the kubelet reports by now": {[]event{updateAt(0, reports), first}, 0, 0},
+		"it has fallen silent again": {[]event{updateAt(0, reports), first, updateAt(s, silent), second}, 1, 0},
+		"a report starts again":      {[]event{first, second, aWitness, updateAt(40*s, reports)}, 0, 0},
+		"so does a heartbeat alone":  {[]event{first, second, updateAt(40*s, beaten)}, 0, 0},
+		"but only once":              {[]event{updateAt(0, beaten), first, second, updateAt(40*s, beaten)}, 2, 30 * s},
+		"another update does not":    {[]event{first, second, updateAt(40*s, silent)}, 2, 30 * s},
 	} {
 		e := evidenceAfter(silent, tc.events...)
 		if e.misses.n != tc.misses || e.waited != tc.waited || e.witnessed.n != 0 {
@@ -98,6 +98,7 @@ func TestEvidenceCountsOneReadOnce(t *testing.T) {
 func TestEvidenceOfAContradiction(t *testing.T) {
 	silent, reports := nodeWith(v1.ConditionUnknown), nodeWith(v1.ConditionFalse)
 	beats := withNewHeartbeat(nodeWith(v1.ConditionFalse))
+	const m = time.Minute
 	for name, tc := range map[string]struct {
 		atFirstMiss *v1.Node
 		events      []event
@@ -106,10 +107,10 @@ func TestEvidenceOfAContradiction(t *testing.T) {
 		"silence":                     {silent, []event{updateAt(time.Hour, silent)}, false},
 		"a new heartbeat":             {reports, []event{updateAt(time.Second, beats)}, true},
 		"a silent kubelet reports":    {silent, []event{updateAt(time.Second, reports)}, true},
-		"reporting for under 6 min":   {reports, []event{updateAt(6*time.Minute-time.Second, reports)}, false},
-		"reporting for 6 min":         {reports, []event{updateAt(time.Minute, reports), updateAt(6*time.Minute, silent)}, true},
-		"silence within the 6 min":    {reports, []event{updateAt(time.Minute, silent), updateAt(time.Hour, silent)}, false},
-		"silence after a heartbeat":   {reports, []event{updateAt(0, beats), updateAt(time.Minute, silent)}, true},
+		"reporting for under 6 min":   {reports, []event{updateAt(6*m-time.Second, reports)}, false},
+		"reporting for 6 min":         {reports, []event{updateAt(m, reports), updateAt(6*m, silent)}, true},
+		"silence within the 6 min":    {reports, []event{updateAt(m, silent), updateAt(time.Hour, silent)}, false},
+		"silence after a heartbeat":   {reports, []event{updateAt(0, beats), updateAt(m, silent)}, true},
 		"a heartbeat before the miss": {beats, []event{updateAt(time.Second, beats)}, false},
 	} {
 		if got := evidenceAfter(tc.atFirstMiss, tc.events...).contradicted; got != tc.want {
@@ -127,7 +128,8 @@ func TestEvidenceThatNoSuccessorWasThere(t *testing.T) {
 		"it failed":             {func(*lookup) {}, false},
 		"it found a namesake":   {func(l *lookup) { l.searched, l.namesakes = true, []*cloud.Server{{}} }, false},
 	} {
-		if got := evidenceAfter(nodeWith(v1.ConditionUnknown), missAt(0, tc.search)).noSuccessorAtFirst; got != tc.want {
+		e := evidenceAfter(nodeWith(v1.ConditionUnknown), missAt(0, tc.search))
+		if got := e.noSuccessorAtFirst; got != tc.want {
 			t.Errorf("%s: got %t, want %t", name, got, tc.want)
 		}
 	}
@@ -142,21 +144,22 @@ func TestEvidenceThatAServerCameBack(t *testing.T) {
 	twice := []event{missAt(0), missAt(time.Minute)}
 	twiceInLists := []event{missAt(0, inList), missAt(time.Minute, inList)}
 	asBefore := func(*situation) {}
+	createdSince := func(s *situation) { s.lookup.server.Created = noon.Add(time.Second) }
 	unlisted := func(s *situation) { s.lookup.listing = omitted }
 	for name, tc := range map[string]struct {
 		events []event
 		hit    change
 		want   bool
 	}{
-		"after two misses":               {twice, asBefore, true},
-		"after one":                      {twice[:1], asBefore, false},
-		"after Replaced has rejected it": {[]event{missAt(0, rejected), missAt(time.Minute, rejected)}, asBefore, false},
-		"as another machine":             {append(twice[:2:2], updateAt(time.Minute, rebuilt)), asBefore, false},
-		"created since":                  {twice, func(s *situation) { s.lookup.server.Created = noon.Add(time.Second) }, false},
-		"for a joining node":             {twice, uninitialized, false},
-		"to the list":                    {twiceInLists, asBefore, true},
-		"it has only left the list":      {twiceInLists, unlisted, false},
-		"a direct read missed it too":    {[]event{missAt(0), missAt(time.Minute, inList)}, unlisted, true},
+		"after two misses":            {twice, asBefore, true},
+		"after one":                   {twice[:1], asBefore, false},
+		"after rejections":            {[]event{missAt(0, rejected), missAt(time.Minute, rejected)}, asBefore, false},
+		"as another machine":          {append(twice[:2:2], updateAt(time.Minute, rebuilt)), asBefore, false},
+		"created since":               {twice, createdSince, false},
+		"for a joining node":          {twice, uninitialized, false},
+		"to the list":                 {twiceInLists, asBefore, true},
+		"it has only left the list":   {twiceInLists, unlisted, false},
+		"a direct read missed it too": {[]event{missAt(0), missAt(time.Minute, inList)}, unlisted, true},
 	} {
 		s := thirdMiss()
 		s.lookup.finding, s.lookup.server = serverFound, serverWith("own", "", time.Time{})

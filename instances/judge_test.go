@@ -172,7 +172,7 @@ func TestJudge(t *testing.T) {
 		{"it ends with its successor", with{takenOverBy("successor")}, "gone"},
 		{"it does not pass on", with{contradicted, unknownSuccessor, takenOverBy("other")}, "Contradicted for 29m0s"},
 		{"a namesake may be another cluster's", with{contradicted, unknownSuccessor}, "Contradicted for 29m0s"},
-		{"another UUID is no takeover", with{contradicted, succeededBy(anotherUUID), noneAtFirst}, "Contradicted for 29m0s"},
+		{"another system UUID", with{contradicted, succeededBy(anotherUUID), noneAtFirst}, "Contradicted for 29m0s"},
 
 		{"a reporting kubelet", with{reporting}, "KubeletReporting"},
 		{"a reporting kubelet and a terminated server", with{reporting, terminated}, "KubeletReporting"},
@@ -244,7 +244,7 @@ func TestJudgeLeavesEvidenceForTheNextLookUp(t *testing.T) {
 		change change
 		isLeft func(evidence) bool
 	}{
-		"a takeover drops the counts": {succeededBy(nodesUUID), func(e evidence) bool { return e == e.withoutCounts() }},
+		"a takeover drops the counts": {succeededBy(nodesUUID), func(e evidence) bool { return e.misses.n == 0 }},
 		"blindness stops the wait":    {seeing(peersHidden), func(e evidence) bool { return e.blind }},
 		"a peer has come back":        {peerCameBackSince, func(e evidence) bool { return e.peerCameBack }},
 		"a miss was witnessed":        {seeing(peerVisible), func(e evidence) bool { return e.witnessed.n == 3 }},

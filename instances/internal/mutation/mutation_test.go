@@ -19,6 +19,17 @@ const root = "../../.."
 // packages have the tests that the rules name.
 var packages = []string{"./instances", "./instances/internal/scenario", "./mapper"}
 
+// rules holds every rule by its file.
+var rules = func() map[string][]rule {
+	all := map[string][]rule{}
+	for _, table := range []map[string][]rule{decisionRules, factRules, bindingRules} {
+		for file, inFile := range table {
+			all[file] = append(all[file], inFile...)
+		}
+	}
+	return all
+}()
+
 var failedTest = regexp.MustCompile(`--- FAIL: (\S+)`)
 
 func TestEveryRuleIsTested(t *testing.T) {
