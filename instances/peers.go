@@ -224,7 +224,7 @@ func (e *engine) checkPlace(ctx context.Context, at place, m miss, isAnotherMach
 		result.sight = peerVisible
 	case isAnotherMachine && (near.reportingReplaced || far.reportingReplaced):
 		result.sight = peersReplaced
-	case seesAnother && !(isAnotherMachine && near.anyReports):
+	case seesAnother && (!isAnotherMachine || !near.anyReports):
 		result.sight = peerVisible
 	case near.reportingMissing:
 		result.sight = peersHidden

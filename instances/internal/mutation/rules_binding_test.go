@@ -130,9 +130,9 @@ var bindingRules = map[string][]rule{
 	"instances/metadata.go": {
 		{
 			"an unmanaged node keeps its taint",
-			"Unmanaged && «!mapper.Uninitialized(a.node)»", "true", "TestNotOurs/uninitialized_taint",
+			"!a.IsStuck(a.node)", "true", "TestNotOurs/uninitialized_taint",
 		},
-		{"a replaced Node's answer is dropped", "en.removed", "false", "TestAReplacedNodeGetsNoMetadata"},
+		{"a replaced Node's answer is dropped", "en.isDeleted()", "false", "TestAReplacedNodeGetsNoMetadata"},
 		{
 			"a server in use is not given to a clone",
 			"holder != nil", "false", "TestOfTwoJoiningNodesTheFirstGetsTheServer",

@@ -5,6 +5,10 @@ package mutation
 // factRules are about the facts that a deletion rests on, and about handing it out.
 var factRules = map[string][]rule{
 	"instances/peers.go": {
+		{
+			"a match by name is no Node's own server",
+			"v.byID.Seq && «en.part != nil»", "true", "TestAMatchByNameDoesNotVouchForASuccessor",
+		},
 		{"another machine is not an own server", "!l.finding.isAnotherMachine()", "true", "TestWhatPeersShow"},
 		{
 			"a peer is seen after the first miss",
@@ -115,7 +119,7 @@ var factRules = map[string][]rule{
 			"gone is checked against the lister",
 			"e.syncEntry(node.Name)", leftOut, "TestGoneIsCheckedAgainstTheListerAfterASlowRead",
 		},
-		{"gone is not for an excluded Node", "case «en.refused»:", "false", "TestListerRule/excluded_during"},
+		{"gone is not for an excluded Node", "case «en.refusal != nil»:", "false", "TestListerRule/excluded_during"},
 		{
 			"gone is for the same provider ID",
 			"node.Spec.ProviderID == en.node.Spec.ProviderID", "true", "TestGoneIsNotSaidOfAnotherCopyOfTheNode",
@@ -155,11 +159,11 @@ var factRules = map[string][]rule{
 		},
 		{
 			"the rules learn of other Nodes' servers",
-			"len(p.byServer[server.ID.Key()]) > 0", "false", "TestNotEveryNamesakeIsASuccessor/another_Node",
+			"p.byServer[server.ID.Key()] != nil", "false", "TestNotEveryNamesakeIsASuccessor/another_Node",
 		},
 		{
 			"another cluster's namesake takes nothing over",
-			"p.whole.own.Seq > evidence.firstMiss.Seq", "true", "TestIDs/namesake_runs",
+			"p.whole.byID.Seq > evidence.firstMiss.Seq", "true", "TestIDs/namesake_runs",
 		},
 		{
 			"only a confirmed successor is followed",

@@ -25,7 +25,7 @@ var decisionRules = map[string][]rule{
 		},
 		{"never", "d.Never", "false", "TestJudge"},
 		{"witnesses can be turned off", "d.Witnesses == 0", "false", "TestJudge"},
-		{"the peers are checked", "peers.sight == peersUnchecked", "false", "TestJudge"},
+		{"the peers are checked", "if «peers.sight == peersUnchecked» {", "false", "TestJudge"},
 		{
 			"only a peer that came back since counts",
 			"peers.cameBack > e.firstMiss.Seq", "peers.cameBack > 0", "TestJudge",
@@ -57,7 +57,7 @@ var decisionRules = map[string][]rule{
 		{"a takeover lasts", "(«wasTakenOver» ||", "false", "TestJudge"},
 		{"a new successor can take over", "e.isNew(s, f.node)", "false", "TestJudge"},
 		{"so can one beside own servers", "f.apiShowedOwn", "false", "TestJudge"},
-		{"a contradiction outweighs a successor", "!e.contradicted", "true", "TestJudge"},
+		{"a contradiction outweighs a successor", "«!e.contradicted» && (e.isNew", "true", "TestJudge"},
 		{"a successor must be credible", "e.isNew(f.successor, f.node) || f.peers.showsOwn", "true", "TestJudge"},
 		{"a successor is credible beside an own server", "f.peers.showsOwn", "false", "TestJudge"},
 		{"a successor is new if a search lacked it", "e.noSuccessorAtFirst", "false", "TestJudge"},
@@ -74,9 +74,20 @@ var decisionRules = map[string][]rule{
 		{"announced by a deletion time", "en.node.DeletionTimestamp != nil", "false", "TestIsAnnounced"},
 		{"announced by a taint", "slices.Contains(removalTaints, t.Key)", "false", "TestIsAnnounced"},
 	},
+	"instances/stored.go": {
+		{
+			"a contradiction outlasts a restart",
+			"e.contradicted = s.Contradicted", leftOut, "TestAContradictedNodeKeepsItsWaitAcrossARestart",
+		},
+		{"time without a leader does not count", "gap <= maxHandover", "true", "TestTimeWithoutALeaderDoesNotCount"},
+		{
+			"unreadable evidence still protects",
+			"Contradicted: «isProtected»", "false", "TestUnreadableEvidenceStillProtectsItsNode",
+		},
+	},
 	"instances/evidence.go": {
-		{"one read is one miss", "miss.read.Seq > c.seq", "true", "TestEvidenceCountsOneReadOnce"},
-		{"misses are apart", "miss.read.Time.Sub(c.last) >= interval", "true", "TestEvidenceOfMisses"},
+		{"one read is one miss", "miss.read.Seq <= c.seq", "false", "TestEvidenceCountsOneReadOnce"},
+		{"misses are apart", "miss.read.Time.Before(due)", "false", "TestEvidenceOfMisses"},
 		{
 			"misses are apart from a slow read's end",
 			"last: «miss.missedAt()»", "miss.read.Time", "TestEvidenceOfMisses",
@@ -103,8 +114,8 @@ var decisionRules = map[string][]rule{
 		{"short gaps count", "gap <= shortGap", "false", "TestEvidenceOfMisses"},
 		{"a gap adds a minute at most", "min(max(gap, 0), shortGap)", "gap", "TestEvidenceOfMisses"},
 		{"a miss ends the errors", "e.failedSince = false", leftOut, "TestEvidenceOfMisses"},
-		{"a heartbeat contradicts", "(«hasBeaten» || !wasReporting)", "false", "TestEvidenceOfAContradiction"},
-		{"the end of a silence contradicts", "|| «!wasReporting»)", "false", "TestEvidenceOfAContradiction"},
+		{"a heartbeat contradicts", "if «hasBeaten» || reports", "false", "TestEvidenceOfAContradiction"},
+		{"the end of a silence contradicts", "reports && «!wasReporting» ||", "false", "TestEvidenceOfAContradiction"},
 		{"long reporting contradicts", "«wasReporting» && now.Sub", "false", "TestEvidenceOfAContradiction"},
 		{
 			"short reporting does not",

@@ -123,3 +123,18 @@ func TestNotEveryNamesakeIsASuccessor(t *testing.T) {
 		})
 	}
 }
+
+func TestAMatchByNameDoesNotVouchForASuccessor(t *testing.T) {
+	bothWays(t, func(w *world) {
+		name := w.zone("a", 1)[0]
+		w.start()
+
+		// The credentials become those of another project, which has a joining node's name too.
+		w.cloud.Inject(fake.Fault{Op: mapper.OpMetadata, Err: errAPI})
+		w.hide("a")
+		w.recreate("theirs", name)
+		w.join("theirs", "joiner")
+		w.silence(name)
+		w.keptFor(4*time.Minute, name)
+	})
+}
