@@ -7,7 +7,6 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/instancekit/instancekit/instances"
-	"github.com/instancekit/instancekit/mapper"
 )
 
 // maxMessage is the API server's limit for the note of an event.
@@ -20,8 +19,7 @@ func WithEvents(next instances.Hooks, recorder record.EventRecorder) instances.H
 	hooks.OnDecision = func(node *v1.Node, d instances.Decision, changed bool) {
 		if changed && recorder != nil {
 			kind := v1.EventTypeNormal
-			stuck := d.Verdict == instances.Unmanaged && mapper.Uninitialized(node)
-			if d.Verdict == instances.Unknown || stuck {
+			if d.Verdict == instances.Unknown || d.Reason == instances.ReasonTakenOver || isLeftUninitialized(node, d) {
 				kind = v1.EventTypeWarning
 			}
 			ref := &v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}

@@ -42,9 +42,13 @@ var (
 		Name: "instancekit_skipped_records_total",
 		Help: "Server records that could not be read.",
 	}, []string{"operation", "part"})
+	unmanagedJoins = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "instancekit_unmanaged_joins_total",
+		Help: "Answers about nodes that wait to be initialized, and that this CCM leaves alone.",
+	}, []string{"reason", "part"})
 
 	register = sync.OnceFunc(func() {
-		for _, v := range []vector{requests, latency, lookups, decisions, held, skipped} {
+		for _, v := range []vector{requests, latency, lookups, decisions, held, skipped, unmanagedJoins} {
 			legacyregistry.MustRegister(withoutEmptyLabels{v})
 		}
 	})
@@ -80,6 +84,9 @@ func WithPartMetrics(next instances.Hooks, part string) instances.Hooks {
 		},
 		OnDecision: func(node *v1.Node, d instances.Decision, changed bool) {
 			decisions.WithLabelValues(string(d.Verdict), string(d.Reason), part).Inc()
+			if isLeftUninitialized(node, d) {
+				unmanagedJoins.WithLabelValues(string(d.Reason), part).Inc()
+			}
 			if next.OnDecision != nil {
 				next.OnDecision(node, d, changed)
 			}
@@ -91,6 +98,11 @@ func WithPartMetrics(next instances.Hooks, part string) instances.Hooks {
 			}
 		},
 	}
+}
+
+// isLeftUninitialized reports whether a node waits for a CCM and is not ours, as with a mistyped scheme.
+func isLeftUninitialized(node *v1.Node, d instances.Decision) bool {
+	return d.Verdict == instances.Unmanaged && mapper.Uninitialized(node)
 }
 
 func result(err error) string {

@@ -3,20 +3,57 @@
 groups:
 - name: instancekit
   rules:
-  # The first two fire well within deletion.blindHold, which is 30 minutes by default.
+  # Put the name of your scrape job here.
+  - alert: CCMDown
+    expr: absent(leader_election_master_status{job="example-ccm"} == 1)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of the CCM leads, or none can be scraped. New nodes cannot join. Check its pods.
+
+  # A kubelet counts as reporting for a minute after its server is deleted. So while Nodes are being
+  # deleted, some may be held for that reason all the time.
   - alert: CCMCannotSeeServers
-    expr: sum by (job, part, reason) (instancekit_nodes_held{reason=~"NoWitness|KubeletReporting"}) > 0
+    expr: |
+      sum by (job, part, reason) (instancekit_nodes_held{reason="KubeletReporting"}) > 0
+      unless on (job, part) rate(instancekit_decisions_total{verdict="gone"}[5m]) > 0
     for: 10m
     labels: {severity: critical}
     annotations:
-      summary: The CCM cannot see its servers. Check its credentials, project and region.
+      summary: Kubelets report, and the CCM cannot see their servers. Run kubectl describe node for the remedy.
 
+  # This fires well within deletion.blindHold, which is 30 minutes by default.
   - alert: CCMContradictedByKubelet
     expr: sum by (job, part) (instancekit_nodes_held{reason="Contradicted"}) > 0
     for: 10m
-    labels: {severity: critical}
+    labels: {severity: warning}
     annotations:
-      summary: A kubelet has reported while its server was missing. Run explain before its Node is deleted.
+      summary: A missing server may be alive. kubectl describe node says when its Node is deleted.
+
+  # The Nodes of a zone that was emptied are gone before this fires. Keep "for" above deletion.blindHold.
+  - alert: CCMHoldsNodes
+    expr: |
+      sum by (job, part, reason) (
+        instancekit_nodes_held{reason=~"NoWitness|KubeletReporting|NodesNotSynced"}
+      ) > 0
+    for: 45m
+    labels: {severity: warning}
+    annotations:
+      summary: Nodes without a server have outlasted every wait. Run kubectl describe node for the remedy.
+
+  - alert: CCMNodeTakenOver
+    expr: sum by (job, part) (instancekit_nodes_held{reason="TakenOver"}) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A new server runs an old Node, with a dead provider ID. Delete the Node, and restart its kubelet.
+
+  - alert: CCMNodeLeftUninitialized
+    expr: sum by (job, part, reason) (rate(instancekit_unmanaged_joins_total[20m])) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: A node waits for a CCM, and this one leaves it alone. Check its --provider-id, and excludeSelector.
 
   - alert: CCMCloudAPIFailing
     expr: sum by (job, part) (rate(instancekit_requests_total{result=~"error|timeout|throttled"}[10m])) > 0
@@ -28,7 +65,9 @@ groups:
   - alert: CCMNodeStuck
     expr: |
       sum by (job, part, reason) (
-        rate(instancekit_decisions_total{reason=~"AmbiguousMatch|Unmatched|MalformedProviderID|MetadataFailed"}[20m])
+        rate(instancekit_decisions_total{
+          reason=~"AmbiguousMatch|Unmatched|MalformedProviderID|MetadataFailed|ServerInUse"
+        }[20m])
       ) > 0
     for: 30m
     labels: {severity: warning}

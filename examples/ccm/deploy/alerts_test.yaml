@@ -4,23 +4,86 @@ rule_files: [alerts.yaml]
 tests:
 - interval: 1m
   input_series:
-  - series: instancekit_nodes_held{reason="NoWitness"}
-    values: 1+0x20 0+0x20
+  - series: leader_election_master_status{job="example-ccm",instance="leader"}
+    values: 1+0x10 stale _x18 1+0x10
+  - series: leader_election_master_status{job="example-ccm",instance="standby"}
+    values: 0+0x18 stale
+  - series: leader_election_master_status{job="kube-scheduler"}
+    values: 1+0x40
+  alert_rule_test:
+  - {eval_time: 14m, alertname: CCMDown, exp_alerts: []}
+  - eval_time: 17m   # One replica runs, and does not lead.
+    alertname: CCMDown
+    exp_alerts: &CCMDown
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No replica of the CCM leads, or none can be scraped. New nodes cannot join. Check its pods.
+  - {eval_time: 28m, alertname: CCMDown, exp_alerts: *CCMDown}   # None runs.
+  - {eval_time: 32m, alertname: CCMDown, exp_alerts: []}
+
+# Planned deletions: a zone is emptied, and a large pool is replaced one server after the other.
+- interval: 1m
+  input_series:
+  - series: instancekit_nodes_held{reason="NoWitness",part="emptied"}
+    values: 15+0x35 0+0x20
+  - series: instancekit_nodes_held{reason="KubeletReporting",part="replaced"}
+    values: 1+0x30 0+0x20
+  - series: instancekit_decisions_total{verdict="gone",reason="ServerNotFound",part="replaced"}
+    values: 0+1x30 30+0x20
+  alert_rule_test:
+  - {eval_time: 30m, alertname: CCMCannotSeeServers, exp_alerts: []}
+  - {eval_time: 35m, alertname: CCMHoldsNodes, exp_alerts: []}
+
+- interval: 1m
+  input_series:
   - series: instancekit_nodes_held{reason="KubeletReporting",part="metal"}
     values: 1+0x20 0+0x20
+  - series: instancekit_nodes_held{reason="NoWitness"}
+    values: 1+0x50 0+0x20
+  - series: instancekit_nodes_held{reason="TakenOver"}
+    values: 1+0x20 0+0x20
   - series: instancekit_nodes_held{reason="DeletionOff"}
-    values: 1+0x40
+    values: 1+0x60
   alert_rule_test:
   - {eval_time: 9m, alertname: CCMCannotSeeServers, exp_alerts: []}
   - eval_time: 11m
     alertname: CCMCannotSeeServers
     exp_alerts:
-    - exp_labels: {severity: critical, reason: NoWitness}
-      exp_annotations: &CCMCannotSeeServers
-        summary: The CCM cannot see its servers. Check its credentials, project and region.
     - exp_labels: {severity: critical, reason: KubeletReporting, part: metal}
-      exp_annotations: *CCMCannotSeeServers
+      exp_annotations:
+        summary: Kubelets report, and the CCM cannot see their servers. Run kubectl describe node for the remedy.
   - {eval_time: 22m, alertname: CCMCannotSeeServers, exp_alerts: []}
+  - {eval_time: 9m, alertname: CCMNodeTakenOver, exp_alerts: []}
+  - eval_time: 11m
+    alertname: CCMNodeTakenOver
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: A new server runs an old Node, with a dead provider ID. Delete the Node, and restart its kubelet.
+  - {eval_time: 22m, alertname: CCMNodeTakenOver, exp_alerts: []}
+  - eval_time: 46m
+    alertname: CCMHoldsNodes
+    exp_alerts:
+    - exp_labels: {severity: warning, reason: NoWitness}
+      exp_annotations:
+        summary: Nodes without a server have outlasted every wait. Run kubectl describe node for the remedy.
+  - {eval_time: 52m, alertname: CCMHoldsNodes, exp_alerts: []}
+
+- interval: 1m
+  input_series:
+  - series: instancekit_unmanaged_joins_total{reason="ForeignProviderID"}
+    values: 0+1x40 40+0x40
+  - series: instancekit_unmanaged_joins_total{reason="ForeignProviderID",part="once"}
+    values: 0 1+0x80
+  alert_rule_test:
+  - {eval_time: 29m, alertname: CCMNodeLeftUninitialized, exp_alerts: []}
+  - eval_time: 32m
+    alertname: CCMNodeLeftUninitialized
+    exp_alerts:
+    - exp_labels: {severity: warning, reason: ForeignProviderID}
+      exp_annotations:
+        summary: A node waits for a CCM, and this one leaves it alone. Check its --provider-id, and excludeSelector.
+  - {eval_time: 65m, alertname: CCMNodeLeftUninitialized, exp_alerts: []}
 
 - interval: 1m
   input_series:
@@ -33,9 +96,9 @@ tests:
   - eval_time: 11m
     alertname: CCMContradictedByKubelet
     exp_alerts:
-    - exp_labels: {severity: critical}
+    - exp_labels: {severity: warning}
       exp_annotations:
-        summary: A kubelet has reported while its server was missing. Run explain before its Node is deleted.
+        summary: A missing server may be alive. kubectl describe node says when its Node is deleted.
   - {eval_time: 22m, alertname: CCMContradictedByKubelet, exp_alerts: []}
 
 - interval: 1m
@@ -76,6 +139,8 @@ tests:
     values: 0+1x40 40+0x40
   - series: instancekit_decisions_total{reason="MetadataFailed"}
     values: 0+1x40 40+0x40
+  - series: instancekit_decisions_total{reason="ServerInUse"}
+    values: 0+1x40 40+0x40
   - series: instancekit_decisions_total{reason="Unmatched",part="once"}
     values: 0 1+0x80
   - series: instancekit_decisions_total{reason="ServerFound"}
@@ -93,6 +158,8 @@ tests:
     - exp_labels: {severity: warning, reason: MalformedProviderID}
       exp_annotations: *CCMNodeStuck
     - exp_labels: {severity: warning, reason: MetadataFailed}
+      exp_annotations: *CCMNodeStuck
+    - exp_labels: {severity: warning, reason: ServerInUse}
       exp_annotations: *CCMNodeStuck
   - {eval_time: 65m, alertname: CCMNodeStuck, exp_alerts: []}
 
