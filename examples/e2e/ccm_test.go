@@ -36,6 +36,12 @@ func (inv *inventory) set(name, state, kind, ip string) {
 	inv.save()
 }
 
+// edit replaces text in a server's record.
+func (inv *inventory) edit(name, from, to string) {
+	inv.servers[name] = strings.Replace(inv.servers[name], from, to, 1)
+	inv.save()
+}
+
 func (inv *inventory) remove(name string) {
 	delete(inv.servers, name)
 	inv.save()
@@ -168,22 +174,18 @@ func TestEventsAndMetrics(t *testing.T) {
 	}
 	c.mentions(c.kubectl("", "describe", "node", "stuck"), `no server matches by name "stuck"`)
 
-	c.kubectl("", "create", "serviceaccount", "scraper", "-n", "kube-system")
-	c.kubectl("", "create", "clusterrole", "scraper", "--verb=get", "--non-resource-url=/metrics")
-	c.kubectl("", "create", "clusterrolebinding", "scraper", "--clusterrole=scraper", "--serviceaccount=kube-system:scraper")
-	var metrics string
-	c.eventually("the metrics can be read", func() bool {
-		var status int
-		metrics, status = c.get(ccm, "/metrics", c.token("scraper"))
-		return status == http.StatusOK
-	})
+	if _, status := c.get(ccm, "/metrics"); status != http.StatusForbidden {
+		t.Errorf("the metrics answer %d without a token", status)
+	}
+	metrics := c.followManual("create token", "address=127.0.0.1:"+ccm.port)
+	c.mentions(metrics, `leader_election_master_status{name="example-ccm"} 1`)
 	c.mentions(metrics, `instancekit_requests_total{operation="list",result="ok"}`, `instancekit_request_duration_seconds_bucket{operation="list"`,
 		`instancekit_decisions_total{reason="ServerFound",verdict="present"}`, `instancekit_nodes_held{reason="KubeletReporting"} 1`,
 		`instancekit_cache_lookups_total{result="miss"}`)
 	if strings.Contains(metrics, `"stuck"`) {
 		t.Error("a metric has a node's name")
 	}
-	if _, status := c.get(ccm, "/healthz", ""); status != http.StatusOK {
+	if _, status := c.get(ccm, "/healthz"); status != http.StatusOK {
 		t.Errorf("the liveness probe gets %d", status)
 	}
 }

@@ -117,7 +117,7 @@ func (c *cluster) kubeconfig(account string) string {
 }
 
 // shortWaits is a config's instances section, with every deletion rule still on.
-const shortWaits = "instances: {maxStaleness: 500ms, deletion: {minNodeAge: 1s, missInterval: 500ms}}\n"
+const shortWaits = "instances: {maxStaleness: 500ms, deletion: {minNodeAge: 1s, missInterval: 500ms, blindHold: 5s}}\n"
 
 // startCCM runs a CCM with the Deployment's arguments, as its service account.
 func (c *cluster) startCCM(program, provider, config string, env ...string) process {
@@ -146,12 +146,10 @@ func (c *cluster) startCCM(program, provider, config string, env ...string) proc
 }
 
 // get reads a path of the CCM's own endpoint, whose certificate is self-signed.
-func (c *cluster) get(p process, path, token string) (body string, status int) {
+func (c *cluster) get(p process, path string) (body string, status int) {
 	c.Helper()
 	request, err := http.NewRequestWithContext(c.Context(), http.MethodGet, "https://127.0.0.1:"+p.port+path, nil)
-	if c.must(err); token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
+	c.must(err)
 	response, err := (&http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}).RoundTrip(request)
 	c.must(err)
 	defer response.Body.Close()

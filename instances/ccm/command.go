@@ -60,7 +60,7 @@ func (p Provider[C, S]) Command() (*cobra.Command, error) {
 
 	// Upstream gives a provider no way to fail, so the config is read before it runs.
 	root.PreRunE = func(command *cobra.Command, _ []string) (err error) {
-		if version := command.Flags().Lookup("version"); version != nil && version.Changed {
+		if wantsVersion(command) {
 			return nil
 		}
 
@@ -88,6 +88,15 @@ func (p Provider[C, S]) Command() (*cobra.Command, error) {
 		}
 
 		built, err = p.newCloud(ctx, opened, flags)
+		return err
+	}
+
+	runCCM := root.RunE
+	root.RunE = func(command *cobra.Command, args []string) error {
+		if !wantsVersion(command) {
+			return runCCM(command, args)
+		}
+		_, err := fmt.Fprintln(command.OutOrStdout(), p.Name, versions())
 		return err
 	}
 
@@ -166,7 +175,8 @@ func (l loggedCloud) Initialize(clients cloudprovider.ControllerClientBuilder, s
 		if p.name != "" {
 			logger = logger.WithValues("part", p.name)
 		}
-		logger.Info("Starting the cloud provider", "name", l.name, "capabilities", p.adapter.Capabilities())
+		logger.Info("Starting the cloud provider",
+			"name", l.name, "version", versions(), "capabilities", p.adapter.Capabilities())
 	}
 	l.cloud.Initialize(clients, stop)
 }

@@ -26,7 +26,11 @@ type explanation struct {
 	Message       string            `json:"message"`
 	MetadataError string            `json:"metadataError,omitempty"`
 	Warnings      []string          `json:"warnings,omitempty"`
+	CCM           *runningVerdict   `json:"ccm,omitempty"`
 	*nodesync.Prediction
+
+	// ownReason is that of explain's own read, which the running CCM's may have replaced.
+	ownReason instances.Reason
 }
 
 func (p Provider[C, S]) explainCommand() *cobra.Command {
@@ -36,7 +40,8 @@ func (p Provider[C, S]) explainCommand() *cobra.Command {
 		Short: "Say what this CCM would do with each node, and why",
 		Long: `Say what this CCM would do with each node, and why. It changes nothing.
 
-A missing server is judged on one read, where the running CCM waits for several.
+If the running CCM holds a Node, its verdict and deadline are shown. Otherwise a
+missing server is judged on one read, where the running CCM waits for several.
 The exit code is 1 if every look-up fails, or if --diff finds no node to compare.
 Otherwise, and without --diff, it is 0 whatever the verdicts are.`,
 	}
@@ -105,9 +110,11 @@ func listerOf(nodes []*v1.Node) (corelisters.NodeLister, error) {
 }
 
 func explain(ctx context.Context, adapter adapter, node *v1.Node) explanation {
-	d, metadata, err := adapter.Explain(ctx, node)
+	own, metadata, err := adapter.Explain(ctx, node)
+	running := runningVerdictOf(node)
+	d := running.overrule(own)
 	e := explanation{Node: node.Name, Part: d.Part, Verdict: d.Verdict, Reason: d.Reason, Message: d.Message}
-	e.Warnings = d.Warnings
+	e.Warnings, e.CCM, e.ownReason = d.Warnings, running, own.Reason
 
 	switch {
 	case err != nil:

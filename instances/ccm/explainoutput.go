@@ -70,7 +70,7 @@ func showExplanations(out io.Writer, nodes []*v1.Node, all []explanation, format
 func checkLookups(all []explanation) error {
 	var err error
 	for _, e := range all {
-		switch e.Reason {
+		switch e.ownReason {
 		case instances.ReasonLookupFailed, instances.ReasonThrottled, instances.ReasonTimeout:
 			err = errors.New("every look-up failed; the output has the cause for each node")
 		case instances.ReasonForeignProviderID, instances.ReasonMalformedProviderID, instances.ReasonExcluded:
@@ -123,8 +123,15 @@ func printExplanations(out io.Writer, explanations []explanation, format explain
 			e.Node, e.Part, string(e.Verdict), string(e.Reason),
 			m.ProviderID, m.InstanceType, m.Region, m.Zone, strings.Join(addresses, ","),
 		})
-		if e.MetadataError != "" {
+		if e.MetadataError != "" && (e.CCM == nil || e.CCM.Message != e.MetadataError) {
 			notes.WriteString("\n" + e.MetadataError + "\n")
+		}
+		if e.CCM != nil {
+			fmt.Fprintf(&notes, "\nthe running CCM says %s: %s\n", e.CCM.Reason, e.CCM.Message)
+		}
+		if e.CCM != nil && e.CCM.Reason != e.Reason {
+			fmt.Fprintf(&notes, "\nnode %q: the table's %s rests on this command's one read, with its own config\n",
+				e.Node, e.Reason)
 		}
 		for _, warning := range e.Warnings {
 			fmt.Fprintf(&notes, "\nwarning: node %q: %s\n", e.Node, warning)

@@ -41,6 +41,7 @@ func NewPart[S any](name string, adapter *instances.Instances[S]) Part {
 type adapter interface {
 	cloudprovider.InstancesV2
 	nodesync.Adapter
+	initializer
 	SetNodeLister(corelisters.NodeLister)
 	Explain(context.Context, *v1.Node) (instances.Decision, *cloudprovider.InstanceMetadata, error)
 }

@@ -145,7 +145,7 @@ func TestValidateDiscoversGroups(t *testing.T) {
 		{"", []string{"--kubeconfig", management, flag + "clusterapi:"}, 0, "a      MachinePool/ns/p"},
 		{"", []string{"--nodes", nodes, "--management-kubeconfig", management, flag + "clusterapi:"}, 0, "a      MachinePool/ns/p"},
 		{"", []string{"--kubeconfig", management, flag + "clusterapi:a=typo,b=2"}, 2, `no group matches ["clusterapi:a=typo,b=2"]`},
-		{"", []string{"--kubeconfig", management, flag + "clusterapi:namespace=none"}, 1, "listing MachineDeployments"},
+		{"", []string{"--kubeconfig", management, flag + "clusterapi:namespace=none"}, 1, "listing Machines"},
 		{"nodeGroups: {tag: pool}", []string{"--nodes", nodes, flag + "tag:pool=web"}, 0, `"db", which is not declared`},
 		{webGroup, []string{"--nodes", nodes, flag + "tag:pool=web", flag + "tag:pool=db"}, 2, "2 groups, 1 node, 2 failures, 0 warnings"},
 	} {

@@ -42,6 +42,9 @@ type Group struct {
 	Err error
 	// Detached are those of Servers that are on their way out, as if they had the [Layout.DetachedTag].
 	Detached []providerid.ID
+	// Spellings are its members' provider IDs as written by an owner that compares them as text, as
+	// Cluster API does. A member's Node fails validation if it spells its ID in another way.
+	Spellings []string
 }
 
 // Scalable reports whether an autoscaler may change the group's size.

@@ -142,7 +142,7 @@ func TestEachRuleOfValidation(t *testing.T) {
 		"a member of another revision": {func(c *cluster) { c.layout.Groups[0].Revision = "2"; c.tag("b", "revision", "1") },
 			[]string{`warning Server fake://b: the revision "1", and its group "web" has "2"`}},
 
-		"a Node without a provider ID is matched": {func(c *cluster) { c.nodes[1] = node("b", "") }, nil},
+		"a Node without a provider ID is matched": {func(c *cluster) { c.nodes[1] = node("b", "") }, []string{"failure Node b: runs on server"}},
 		"by the mapper's matchers": {func(c *cluster) {
 			c.options.Matchers = []mapper.Matcher{mapper.ByName, mapper.ByLabel("id")}
 			c.nodes[1] = node("x", "", fake.Label("id", "b"), fake.Uninitialized())

@@ -67,8 +67,9 @@ func ValidateParts(l Layout, parts []Listing, nodes []*v1.Node) Report {
 		if len(parts) > 1 {
 			layout.Groups = p.ownServers(l.Groups)
 		}
+		spellings := p.spellings(l.Groups)
 		for _, member := range p.members(layout) {
-			v.servers[serverKey(p.name, member.ID)] = &serverNodes{Member: member}
+			v.servers[serverKey(p.name, member.ID)] = &serverNodes{Member: member, spellings: spellings[member.ID.Key()]}
 			partOf[KindServer][member.ID.String()] = p.name
 		}
 	}
@@ -116,6 +117,19 @@ func (p Listing) ownIDs(all []providerid.ID) []providerid.ID {
 		}
 	}
 	return own
+}
+
+// spellings returns the groups' spellings of this part's IDs, by their key.
+func (p Listing) spellings(groups []Group) map[string][]string {
+	byKey := map[string][]string{}
+	for _, g := range groups {
+		for _, text := range g.Spellings {
+			if id, err := p.ids.Parse(text); err == nil {
+				byKey[id.Key()] = append(byKey[id.Key()], text)
+			}
+		}
+	}
+	return byKey
 }
 
 // matchAll returns, for each node, the answer of the part that decides.

@@ -36,7 +36,7 @@ type NodeStatus struct {
 	Name       string `json:"name"`
 	Group      string `json:"group"`      // the group of its server
 	Role       string `json:"role"`       // the role of that group
-	ProviderID string `json:"providerID"` // its own, or else that of the server that it matches
+	ProviderID string `json:"providerID"` // the one that the Node has
 	// Ready says that Ready is True, and NetworkUnavailable is not.
 	Ready bool `json:"ready"`
 	// Part is the part that it belongs to, if [ValidateParts] was given several.

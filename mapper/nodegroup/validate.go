@@ -1,7 +1,6 @@
 package nodegroup
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -83,6 +82,8 @@ type serverNodes struct {
 	Member
 	nodes []string
 	ready bool // whether one of them is ready
+	// spellings are those of its ID among the [Group.Spellings].
+	spellings []string
 }
 
 // checkNode reports on a node. It has a server if err is nil, and otherwise err says why not.
@@ -94,7 +95,6 @@ func (v *validator) checkNode(node *v1.Node, server *serverNodes, err error, exc
 		server.nodes = append(server.nodes, name)
 		server.ready = server.ready || status.Ready
 		status.Group = server.Group
-		status.ProviderID = cmp.Or(status.ProviderID, server.ID.String())
 		if group := v.groups[server.Group]; group != nil {
 			status.Role = group.Role
 		}
@@ -130,11 +130,31 @@ func (v *validator) checkNode(node *v1.Node, server *serverNodes, err error, exc
 	}
 
 	switch {
+	case err == nil:
+		v.checkProviderID(node, server)
 	case errors.Is(err, mapper.ErrNotFound):
 		v.warn(KindNode, name, fmt.Sprintf(
 			"node %q has no server: %v; check that the server exists and has the cluster's tags", name, err))
-	case err != nil:
+	default:
 		v.warn(KindNode, name, fmt.Sprintf("node %q has no server: %v", name, err))
+	}
+}
+
+// checkProviderID checks that other controllers can find the Node of a server by its provider ID.
+func (v *validator) checkProviderID(node *v1.Node, server *serverNodes) {
+	id := node.Spec.ProviderID
+	other := slices.IndexFunc(server.spellings, func(text string) bool { return text != id })
+	switch {
+	case id == "" && !mapper.Uninitialized(node):
+		v.fail(KindNode, node.Name, fmt.Sprintf(
+			"node %q runs on %s, but has no provider ID and does not wait for one; "+
+				"give its kubelet --cloud-provider=external, delete the Node and restart the kubelet",
+			node.Name, server.describe()))
+	case id != "" && other >= 0:
+		v.fail(KindNode, node.Name, fmt.Sprintf(
+			"node %q has the provider ID %q, and its group %q has %q; Cluster API compares the text, so give the "+
+				"kubelet that ID as --provider-id, delete the Node and restart the kubelet",
+			node.Name, id, server.Group, server.spellings[other]))
 	}
 }
 

@@ -105,3 +105,17 @@ func TestANamesakeNodeWithAnotherProviderID(t *testing.T) {
 		}, []string{advice("k3s://b")})
 	})
 }
+
+func TestAKubeletWithoutTheExternalFlag(t *testing.T) {
+	const want = "failure Node b: --cloud-provider=external"
+	checkStory(t, func(c *cluster) { c.nodes[1] = node("b", "") }, []string{want})
+
+	c := newCluster()
+	m, servers := c.read(t)
+	report := nodegroup.Validate(m, c.layout, servers, []*v1.Node{node("a", "", fake.Uninitialized()), node("b", "")})
+	for _, status := range report.Nodes {
+		if status.ProviderID != "" || status.Group != "web" {
+			t.Errorf("got %+v, want the group and no provider ID", status)
+		}
+	}
+}

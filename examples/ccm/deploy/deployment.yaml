@@ -15,9 +15,16 @@ spec:
       priorityClassName: system-cluster-critical
       # The pod network may itself be waiting for nodes to be initialized.
       hostNetwork: true
+      # Add any other taint that your nodes start with. Tolerating all would keep the pod on a drained node.
       tolerations:
       - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
       - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+      - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+      - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists}
+      - {key: node.cilium.io/agent-not-ready, operator: Exists}
+      - {key: karpenter.sh/unregistered, operator: Exists}
+      - {key: ebs.csi.aws.com/agent-not-ready, operator: Exists}
+      - {key: efs.csi.aws.com/agent-not-ready, operator: Exists}
       - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
       - {key: CriticalAddonsOnly, operator: Exists}
       containers:

@@ -4,6 +4,7 @@ namespace: kube-system
 resources:
 - rbac.yaml
 - deployment.yaml
+- metrics-rbac.yaml
 images:
 - name: example-ccm
   newName: example-ccm   # where you pushed the image
@@ -11,5 +12,5 @@ images:
 configMapGenerator:
 - name: example-ccm
   files: [config.yaml, servers.yaml]
-  # A new inventory must reach the running pods: a restart starts the deletion waits again.
+  # A new inventory reaches the running pods, without a restart.
   options: {disableNameSuffixHash: true}

@@ -30,6 +30,9 @@ metadata: {name: example-ccm}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: example-ccm}
 subjects:
 - {kind: ServiceAccount, name: example-ccm, namespace: kube-system}
+# With --use-service-account-credentials, instances.sync acts as this account. Kubernetes has a role
+# of its own for the other one, node-controller.
+- {kind: ServiceAccount, name: node-sync-controller, namespace: kube-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -48,6 +51,18 @@ rules:
   resources: [configmaps]
   resourceNames: [extension-apiserver-authentication]
   verbs: [get, list, watch]
+# The rest is only for --use-service-account-credentials. Add the names of the CCM's own controllers.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [node-controller, node-sync-controller]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [node-controller, node-sync-controller]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

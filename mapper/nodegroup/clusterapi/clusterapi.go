@@ -21,6 +21,7 @@ import (
 const (
 	controlPlaneLabel = "control-plane"
 	clusterLabel      = "cluster-name"
+	openShiftLabel    = "cluster-api-cluster" // OpenShift's name for clusterLabel
 	pausedAnnotation  = "paused"
 	minAnnotation     = "cluster-api-autoscaler-node-group-min-size"
 	maxAnnotation     = "cluster-api-autoscaler-node-group-max-size"
@@ -71,6 +72,7 @@ func Discover(
 	all, deleting := members(objects)
 	for i, g := range groups {
 		groups[i].Servers = parseAll(ids, all[g.Name])
+		groups[i].Spellings = all[g.Name]
 		groups[i].Detached = parseAll(ids, deleting[g.Name])
 	}
 	slices.SortFunc(groups, func(a, b nodegroup.Group) int { return cmp.Compare(a.Name, b.Name) })

@@ -49,7 +49,8 @@ func (o object) owner(kind string) string {
 func (o object) key(name string) string { return o.apiGroup + "/" + name }
 
 func (o object) cluster() string {
-	return cmp.Or(o.spec("clusterName"), o.GetLabels()[o.key(clusterLabel)])
+	labels := o.GetLabels()
+	return cmp.Or(o.spec("clusterName"), labels[o.key(clusterLabel)], labels[o.key(openShiftLabel)])
 }
 
 func (o object) isBeingDeleted() bool { return o.GetDeletionTimestamp() != nil }
@@ -74,8 +75,8 @@ func (a api) listAll(ctx context.Context, client dynamic.Interface, specs []node
 	for _, namespace := range slices.Compact(namespaces) {
 		for _, kind := range []string{deployment, set, pool, machine} {
 			objects, err := a.list(ctx, client, namespace, kind)
-			if kind == pool && errors.Is(err, errNotInstalled) {
-				continue // MachinePools are an optional feature.
+			if kind != machine && errors.Is(err, errNotInstalled) {
+				continue // MachinePools are an optional feature, and OpenShift has no MachineDeployments.
 			}
 			if err != nil {
 				return nil, fmt.Errorf("listing %ss: %w", kind, err)

@@ -7,6 +7,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
@@ -184,5 +187,25 @@ func TestWrongVariablesAreNamed(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
+	}
+}
+
+func TestOpenShiftHasOnlyMachineSetsAndMachines(t *testing.T) {
+	const group = "machine.openshift.io"
+	t.Setenv("CAPI_GROUP", group)
+	client := servingGroup(group, "v1beta1", strings.ReplaceAll(`
+{kind: MachineSet, metadata: {name: web, namespace: a, labels: {GROUP/cluster-api-cluster: prod}}, spec: {replicas: 1}}
+{kind: Machine, metadata: {name: m, namespace: a, `+
+		`ownerReferences: [{apiVersion: GROUP/v1beta1, kind: MachineSet, name: web}]}, spec: {providerID: "ex://z/1"}}
+`, "GROUP", group))
+	for _, resource := range []string{"machinedeployments", "machinepools"} {
+		client.PrependReactor("list", resource, func(a clienttesting.Action) (bool, runtime.Object, error) {
+			return true, nil, apierrors.NewNotFound(a.GetResource().GroupResource(), "")
+		})
+	}
+
+	groups := discover(t, client, "clusterapi:clusterName=prod")
+	if len(groups) != 1 || fmt.Sprint(groups[0].Name, groups[0].Servers) != "MachineSet/a/web[ex://z/1]" {
+		t.Errorf("got %+v", groups)
 	}
 }
