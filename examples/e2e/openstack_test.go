@@ -35,9 +35,7 @@ func TestOpenStack(t *testing.T) {
 	}})
 	witness := api.Add(mock.OpenStackServer{Name: "witness"})
 
-	const addArgument = `[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": %q}]`
-	patch := fmt.Sprintf(addArgument, "--instances-config="+c.write("instances.yaml", shortWaits))
-	c.kubectl("", "patch", "-n", "kube-system", "deployment", "example-ccm", "--type=json", "-p", patch)
+	c.addArgument("--instances-config=" + c.write("instances.yaml", shortWaits))
 
 	t.Log("the CCM starts while Keystone is down")
 	restore := api.Keystone.Break(http.StatusServiceUnavailable)

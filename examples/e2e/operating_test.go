@@ -3,7 +3,6 @@ package e2e
 // This file follows docs/operating.md.
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -177,8 +176,7 @@ func TestAWaitKeepsItsDeadlineAcrossAChangeOfLeader(t *testing.T) {
 
 func TestWithServiceAccountCredentials(t *testing.T) {
 	c := newCluster(t)
-	c.kubectl("", "patch", "-n", "kube-system", "deployment", "example-ccm", "--type=json",
-		"-p", fmt.Sprintf(addArgument, "--use-service-account-credentials"))
+	c.addArgument("--use-service-account-credentials")
 	inv := c.inventory("stays", "goes")
 	c.write("config.yaml", "inventory: servers.yaml\n"+strings.Replace(shortWaits, "{", "{sync: {instanceType: true}, ", 1))
 	ccm := inv.start()

@@ -119,6 +119,13 @@ func (c *cluster) kubeconfig(account string) string {
 // shortWaits is a config's instances section, with every deletion rule still on.
 const shortWaits = "instances: {maxStaleness: 500ms, deletion: {minNodeAge: 1s, missInterval: 500ms, blindHold: 5s}}\n"
 
+// addArgument gives the Deployment another argument.
+func (c *cluster) addArgument(argument string) {
+	c.Helper()
+	patch := fmt.Sprintf(`[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": %q}]`, argument)
+	c.kubectl("", "patch", "-n", "kube-system", "deployment", "example-ccm", "--type=json", "-p", patch)
+}
+
 // startCCM runs a CCM with the Deployment's arguments, as its service account.
 func (c *cluster) startCCM(program, provider, config string, env ...string) process {
 	c.Helper()

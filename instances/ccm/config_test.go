@@ -48,6 +48,7 @@ topology: {regionFromZone: dropLetter, regions: {no: 010}, zones: {Main Hall: ma
 addresses: {families: [IPv6], include: [10.0.0.0/8], exclude: [10.1.0.0/16], trusted: [172.16.0.0/12],
   external: [192.0.2.0/24], prefer: [10.2.0.0/16], order: backend}
 tagLabels: {pool: example.com/pool}
+initializeExcluded: true
 `
 
 func TestEveryOptionThatIsDataCanBeSet(t *testing.T) {
@@ -63,7 +64,8 @@ func TestEveryOptionThatIsDataCanBeSet(t *testing.T) {
 		Topology: topology.Policy{RegionFromZone: topology.DropLetter, Regions: map[string]string{"no": "010"}, Zones: map[string]string{"Main Hall": "main"}},
 		Addresses: nodeaddr.Policy{Families: []v1.IPFamily{"IPv6"}, Include: network("10.0.0.0/8"), Exclude: network("10.1.0.0/16"), Trusted: network("172.16.0.0/12"),
 			External: network("192.0.2.0/24"), Prefer: network("10.2.0.0/16"), Order: nodeaddr.BackendOrder},
-		TagLabels: map[string]string{"pool": "example.com/pool"},
+		TagLabels:          map[string]string{"pool": "example.com/pool"},
+		InitializeExcluded: true,
 	}
 	if diff := cmp.Diff(want, config.Options(), cmpopts.EquateComparable(netip.Prefix{})); diff != "" {
 		t.Error(diff)

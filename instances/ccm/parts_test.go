@@ -107,15 +107,18 @@ web     -      0     -     0        4         3
 NODE   PART    GROUP   ROLE   READY   PROVIDER-ID
 a      cloud   web     -      true    fake://a
 b      metal   web     -      true    metal://b
-c      metal   web     -      true    metal://c
+c      metal   web     -      true    -
 
 FINDING   KIND     PART    NAME        MESSAGE
+failure   Node     metal   c           ` +
+		`node "c" runs on server "c" (metal://c), but has no provider ID and does not wait for one; ` +
+		`give its kubelet --cloud-provider=external, delete the Node and restart the kubelet
 failure   Server   metal   metal://a   ` +
 		`server "a" (metal://a) of group "web" has no Node, and its state is running; ` +
 		`the Node "a" is another machine's, with the provider ID "fake://a"; if its kubelet runs on this server, ` +
 		`correct any --provider-id, delete the Node and restart the kubelet
 
-The cluster is not healthy: 1 group, 3 nodes, 1 failure, 0 warnings.
+The cluster is not healthy: 1 group, 3 nodes, 2 failures, 0 warnings.
 `
 	got, code := validate(t, p, "nodeGroups: {tag: pool}", "--nodes", nodes, "--node-group-auto-discovery=tag:pool")
 	if diff := cmp.Diff(want, got); diff != "" || code != 2 {

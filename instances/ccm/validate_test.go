@@ -71,7 +71,7 @@ func TestValidateCostsOneListOfEach(t *testing.T) {
 			cloud.Add(inPool(name, "web"))
 			nodes = append(nodes, old(name, ready))
 		}
-		nodes[0].Spec.ProviderID = ""
+		nodes[0].Spec.ProviderID = "" // It is matched by its name, and is a failure.
 		nodes = append(nodes, fake.Node(fmt.Sprint("unmatched", page), ready))
 		path, body := strings.TrimSuffix(fmt.Sprint("/api/v1/nodes?", page), "?0"), nodesJSON(nodes...)
 		if page < 9 {
@@ -82,7 +82,7 @@ func TestValidateCostsOneListOfEach(t *testing.T) {
 	kubeconfig, requests := apiServer(t, pages)
 	out, code := validate(t, over(cloud), webGroup, "--kubeconfig", kubeconfig, "-o", "json")
 	var report nodegroup.Report
-	if err := json.Unmarshal([]byte(out), &report); err != nil || code != 0 || report.Groups[0].Ready != 5000 {
+	if err := json.Unmarshal([]byte(out), &report); err != nil || len(report.Failures) != 10 || report.Groups[0].Ready != 5000 {
 		t.Fatalf("exit code %d, %v: %.500s", code, err, out)
 	}
 	calls := cloud.Calls()

@@ -203,7 +203,7 @@ func checkStory(t *testing.T, change func(*cluster), wanted []string) {
 func TestTheReportCounts(t *testing.T) {
 	c := newCluster()
 	c.declare(nodegroup.Group{Name: "any", Max: nodegroup.NoMax})
-	c.nodes = []*v1.Node{node("b", "", fake.Ready(v1.ConditionFalse)), node("a", "fake://a")}
+	c.nodes = []*v1.Node{node("b", "fake://b", fake.Ready(v1.ConditionFalse)), node("a", "fake://a")}
 	m, servers := c.read(t)
 	got, err := json.Marshal(nodegroup.Validate(m, c.layout, servers, c.nodes))
 	want := `{"groups":[{"name":"any","role":"","min":0,"max":null,"target":0,"members":0,"ready":0},{"name":"web","role":"node","min":1,"max":3,"target":2,"members":2,"ready":1}],` +
