@@ -99,11 +99,18 @@ func (s *Secret) Value() string {
 	return value
 }
 
+// expire makes the next call of Value read the file.
+func (s *Secret) expire() {
+	if s.file != nil {
+		s.file.ResetTokenOlderThan(time.Now().Add(time.Nanosecond))
+	}
+}
+
 // Classify is [Classify] for a request that was sent with this secret. It takes earlier values
 // out of the text too. After a 401, the next request reads the file again.
 func (s *Secret) Classify(response *http.Response, err error) error {
-	if s.file != nil && response != nil && response.StatusCode == http.StatusUnauthorized {
-		s.file.ResetTokenOlderThan(time.Now())
+	if response != nil && response.StatusCode == http.StatusUnauthorized {
+		s.expire()
 	}
 
 	s.mu.Lock()

@@ -34,7 +34,9 @@ func setupAt(url string, c Config) ccm.Setup[Config] {
 	c.RobotEnabled = true
 	c.RobotEndpoint = url
 	c.RobotUser = mock.RobotUser
-	c.RobotPassword = mock.Token
+	if c.RobotPasswordFile == "" {
+		c.RobotPassword = mock.Token
+	}
 	return ccm.Setup[Config]{Config: c}
 }
 
@@ -68,7 +70,23 @@ func TestRobotConformance(t *testing.T) {
 	harness.Reuse = func(_ context.Context, id providerid.ID, name string) error {
 		return api.Rename(int(id.Int()), name)
 	}
-	backend := robotOn(t, api, Config{})
+
+	// A refused password is not tried again for minutes, so a 401 ends with a new one.
+	password := mock.Token
+	path, store := ccmtest.SecretFile(t, password)
+	harness.Break = func(status int) func() {
+		restore := api.Break(status)
+		return func() {
+			restore()
+			if status == http.StatusUnauthorized {
+				password += "+"
+				api.Rotate(password)
+				store(password)
+			}
+		}
+	}
+
+	backend := robotOn(t, api, Config{RobotPasswordFile: path})
 	backendtest.Run(t, backend, robotIDs, harness)
 	ccmtest.ExpectStatuses(t, backend, harness)
 }
@@ -120,6 +138,7 @@ func TestRobotMetadata(t *testing.T) {
 	api.Add(mock.HetznerServer{Name: "db", Type: "Dell PowerEdge™ R640", IPv4: "192.0.2.1", IPv6: "2001:db8:0:7::"})
 	api.Add(mock.HetznerServer{Name: "off", Status: "shut off", IPv4: "192.0.2.2"})
 	api.Add(mock.HetznerServer{Name: "tower", Status: "not supported"})
+	api.Add(mock.HetznerServer{Name: "no-reset", Status: mock.RobotNoReset})
 
 	withInternalIPs := fake.Node("db", func(node *v1.Node) {
 		for _, ip := range []string{"192.0.2.1", "10.0.1.2", "fd00::2"} {
@@ -146,6 +165,7 @@ func TestRobotMetadata(t *testing.T) {
 				"[{Hostname off} {ExternalIP 192.0.2.2}]",
 		},
 		{Config{}, fake.Node("tower"), "shutdown=false id=hrobot://3"},
+		{Config{}, fake.Node("no-reset"), "shutdown=false id=hrobot://4"},
 		{Config{}, fake.Node("db", fake.ProviderID("hcloud://bm-1")), "id=hcloud://bm-1 type=Dell"},
 		{Config{}, fake.Node("predecessor", fake.ProviderID("hrobot://1")), "gone"},
 		{Config{}, fake.Node("db", fake.ProviderID("hrobot://9")), "gone"},

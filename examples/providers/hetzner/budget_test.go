@@ -3,14 +3,17 @@ package hetzner
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"testing"
 	"text/tabwriter"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/fake/fakecluster"
@@ -26,12 +29,15 @@ type world struct {
 	*testing.T
 	cluster      *fakecluster.Cluster
 	cloud, robot *mock.HetznerAPI
+	// storePassword changes the file with the password for Robot.
+	storePassword func(string)
 }
 
 // inWorld runs the CCM with its default options, and with three healthy nodes of each part.
-func inWorld(t *testing.T, f func(*world)) {
+func inWorld(t *testing.T, config Config, f func(*world)) {
 	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, cluster *fakecluster.Cluster) {
 		w := &world{T: t, cluster: cluster, cloud: mock.HetznerCloud(), robot: mock.HetznerRobot()}
+		w.robot.EnforceQuotas()
 		for scheme, api := range map[string]*mock.HetznerAPI{"hcloud": w.cloud, "hrobot": w.robot} {
 			api.SetLatency(20 * time.Millisecond)
 			for i := range 3 {
@@ -42,7 +48,8 @@ func inWorld(t *testing.T, f func(*world)) {
 			}
 		}
 
-		setup := setupAt(mock.InMemoryURL, Config{})
+		config.RobotPasswordFile, w.storePassword = ccmtest.SecretFile(t, mock.Token)
+		setup := setupAt(mock.InMemoryURL, config)
 		setup.Options = ccm.Config{}.Options()
 		transport := mock.InMemory{Handler: both(w.cloud, w.robot)}
 		cloud, err := newCloudAdapter(setup, transport)
@@ -77,7 +84,7 @@ func TestBudget(t *testing.T) {
 		{"M2", "one NotReady node matches nothing, 1 h", 30, oneNodeMatchesNothing},
 	} {
 		t.Run(c.id, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			inWorld(t, Config{}, func(w *world) {
 				c.run(w)
 
 				lists := w.robot.Requests()["GET /server"]
@@ -89,6 +96,21 @@ func TestBudget(t *testing.T) {
 			})
 		})
 	}
+
+	t.Run("R", func(t *testing.T) {
+		inWorld(t, Config{}, func(w *world) {
+			w.anHourWithRobotsOff(10)
+
+			fmt.Fprintln(table, "\nCASE\t\tREQUESTS\tBAR")
+			for _, route := range slices.Sorted(maps.Keys(mock.RobotQuotas)) {
+				got, bar := w.robot.Requests()[route], mock.RobotQuotas[route]/2
+				if got > bar {
+					t.Errorf("%s: Robot got %d requests, and the bar is %d", route, got, bar)
+				}
+				fmt.Fprintf(table, "R\t10 Robot servers are off, 1 h: %s\t%d\t%d\n", route, got, bar)
+			}
+		})
+	})
 
 	if *printBudget {
 		must(t, table.Flush())

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"k8s.io/klog/v2"
 
 	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/mapper"
@@ -15,10 +17,10 @@ import (
 )
 
 // Config is the provider's part of the config file. The variables are those of Hetzner's own CCM,
-// so no file is needed.
+// so no file is needed. As there, a secret may be given beside its file, so none has the tag fileOf.
 type Config struct {
-	Token     string `json:"token" env:"HCLOUD_TOKEN" required:"true"`
-	TokenFile string `json:"tokenFile" env:"HCLOUD_TOKEN_FILE" fileOf:"token"`
+	Token     string `json:"token" env:"HCLOUD_TOKEN"`
+	TokenFile string `json:"tokenFile" env:"HCLOUD_TOKEN_FILE"`
 	Endpoint  string `json:"endpoint" env:"HCLOUD_ENDPOINT"`
 	// Network is the name or ID of the network whose IPs are internal.
 	Network string `json:"network" env:"HCLOUD_NETWORK"`
@@ -29,10 +31,14 @@ type Config struct {
 
 	RobotEnabled      bool   `json:"robotEnabled" env:"ROBOT_ENABLED"`
 	RobotUser         string `json:"robotUser" env:"ROBOT_USER"`
-	RobotUserFile     string `json:"robotUserFile" env:"ROBOT_USER_FILE" fileOf:"robotUser"`
+	RobotUserFile     string `json:"robotUserFile" env:"ROBOT_USER_FILE"`
 	RobotPassword     string `json:"robotPassword" env:"ROBOT_PASSWORD"`
-	RobotPasswordFile string `json:"robotPasswordFile" env:"ROBOT_PASSWORD_FILE" fileOf:"robotPassword"`
+	RobotPasswordFile string `json:"robotPasswordFile" env:"ROBOT_PASSWORD_FILE"`
 	RobotEndpoint     string `json:"robotEndpoint"`
+	// RobotCacheTimeout is how long Robot's answers are reused.
+	RobotCacheTimeout time.Duration `json:"robotCacheTimeout" env:"ROBOT_CACHE_TIMEOUT"`
+	// RobotRateLimitWait is how long a request waits after Robot has said that its quota is used up.
+	RobotRateLimitWait time.Duration `json:"robotRateLimitWait" env:"ROBOT_RATE_LIMIT_WAIT_TIME"`
 	// RobotForwardInternalIPs keeps the InternalIPs that a Robot node has. It is on by default.
 	RobotForwardInternalIPs *bool `json:"robotForwardInternalIPs" env:"ROBOT_FORWARD_INTERNAL_IPS"`
 }
@@ -68,9 +74,9 @@ func newCloud(s ccm.Setup[Config], transport http.RoundTripper) (cloud, error) {
 	if err != nil {
 		return cloud{}, err
 	}
-	token, err := s.Secret(s.Config.Token, s.Config.TokenFile)
+	token, err := secret(s, "token", "HCLOUD_TOKEN", s.Config.Token, s.Config.TokenFile)
 	if err != nil {
-		return cloud{}, fmt.Errorf("token (or HCLOUD_TOKEN): %w", err)
+		return cloud{}, err
 	}
 	api := restapi.Client{Endpoint: cmp.Or(s.Config.Endpoint, hcloud.Endpoint), Secret: token, Transport: transport}
 	if err := api.Validate(); err != nil {
@@ -98,13 +104,13 @@ func newRobot(s ccm.Setup[Config], transport http.RoundTripper) (robot, error) {
 	if err != nil {
 		return robot{}, err
 	}
-	user, err := s.Secret(s.Config.RobotUser, s.Config.RobotUserFile)
+	user, err := secret(s, "robotUser", "ROBOT_USER", s.Config.RobotUser, s.Config.RobotUserFile)
 	if err != nil {
-		return robot{}, fmt.Errorf("robotUser (or ROBOT_USER): %w", err)
+		return robot{}, err
 	}
-	password, err := s.Secret(s.Config.RobotPassword, s.Config.RobotPasswordFile)
+	password, err := secret(s, "robotPassword", "ROBOT_PASSWORD", s.Config.RobotPassword, s.Config.RobotPasswordFile)
 	if err != nil {
-		return robot{}, fmt.Errorf("robotPassword (or ROBOT_PASSWORD): %w", err)
+		return robot{}, err
 	}
 
 	// Only the endpoint is checked here, because a password may have characters that a token may not.
@@ -118,9 +124,43 @@ func newRobot(s ccm.Setup[Config], transport http.RoundTripper) (robot, error) {
 		endpoint:        strings.TrimRight(endpoint, "/"),
 		user:            user,
 		password:        password,
+		login:           restapi.NewLogin(user, password),
+		rateLimitWait:   s.Config.RobotRateLimitWait,
 		family:          family,
 		keepInternalIPs: onByDefault(s.Config.RobotForwardInternalIPs),
 	}, nil
+}
+
+// secret prefers the value to the file.
+func secret(s ccm.Setup[Config], key, variable, value, file string) (*restapi.Secret, error) {
+	if value != "" && file != "" {
+		klog.Warningf("Ignoring %[1]sFile (or %[2]s_FILE); to use that file, remove %[1]s (or %[2]s)", key, variable)
+		file = ""
+	}
+	given, err := s.Secret(value, file)
+	if err != nil {
+		return nil, fmt.Errorf("%[1]s or %[1]sFile (%[2]s or %[2]s_FILE): %[3]w", key, variable, err)
+	}
+	return given, nil
+}
+
+// warnOfIgnoredVariables names what takes the place of each variable that only Hetzner's own CCM reads.
+func warnOfIgnoredVariables(logger klog.Logger) {
+	const (
+		metrics = "scrape /metrics at the address of --bind-address and --secure-port"
+		cache   = "set the option instances.parts.cloud.maxStaleness"
+	)
+	for _, ignored := range []struct{ variable, instead string }{
+		{"HCLOUD_METRICS_ADDRESS", metrics},
+		{"HCLOUD_METRICS_ENABLED", metrics},
+		{"HCLOUD_SERVER_CACHE_MODE", cache},
+		{"HCLOUD_SERVER_CACHE_MAX_AGE", cache},
+		{"HCLOUD_DEBUG", "pass -v=4"},
+	} {
+		if os.Getenv(ignored.variable) != "" {
+			logger.Error(nil, "Ignoring a variable", "variable", ignored.variable, "instead", ignored.instead)
+		}
+	}
 }
 
 func onByDefault(setting *bool) bool { return setting == nil || *setting }

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
+
 	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 )
@@ -75,6 +78,15 @@ func TestVariables(t *testing.T) {
 			},
 			want: []string{vm, metal},
 		},
+		"a value beside its file": {
+			env:  variables{"HCLOUD_TOKEN_FILE": "user", "ROBOT_USER_FILE": "secret", "ROBOT_PASSWORD_FILE": "missing"},
+			want: []string{vm, metal},
+		},
+		"durations": {
+			env:  variables{"ROBOT_CACHE_TIMEOUT": "10m", "ROBOT_RATE_LIMIT_WAIT_TIME": "5m"},
+			want: []string{vm, metal},
+		},
+		"bad duration": {env: variables{"ROBOT_CACHE_TIMEOUT": "soon"}, want: []string{"ROBOT_CACHE_TIMEOUT"}},
 		"cluster tags narrow only Cloud": {
 			config: "instances: {clusterTags: [cluster=prod]}",
 			want:   []string{vm, metal, "twin robot present"},
@@ -86,7 +98,7 @@ func TestVariables(t *testing.T) {
 			},
 		},
 		"no token":    {env: variables{"HCLOUD_TOKEN": ""}, want: []string{"HCLOUD_TOKEN_FILE"}},
-		"no password": {env: variables{"ROBOT_PASSWORD": ""}, want: []string{"ROBOT_PASSWORD): the secret is missing"}},
+		"no password": {env: variables{"ROBOT_PASSWORD": ""}, want: []string{"ROBOT_PASSWORD_FILE"}},
 		"bad family": {
 			env:  variables{"HCLOUD_INSTANCES_ADDRESS_FAMILY": "both"},
 			want: []string{`is "both"; use ipv4, ipv6 or dualstack`},
@@ -107,6 +119,29 @@ func TestVariables(t *testing.T) {
 				if !strings.Contains(got, want) {
 					t.Errorf("want %q in:\n%s", want, got)
 				}
+			}
+		})
+	}
+}
+
+func TestVariablesWithoutEffectAreNamed(t *testing.T) {
+	for variable, replacement := range map[string]string{
+		"HCLOUD_METRICS_ADDRESS":      "--secure-port",
+		"HCLOUD_METRICS_ENABLED":      "--secure-port",
+		"HCLOUD_DEBUG":                "-v=4",
+		"HCLOUD_SERVER_CACHE_MODE":    "maxStaleness",
+		"HCLOUD_SERVER_CACHE_MAX_AGE": "maxStaleness",
+	} {
+		t.Run(variable, func(t *testing.T) {
+			t.Setenv(variable, "1")
+			var log strings.Builder
+			ctx := klog.NewContext(t.Context(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&log))))
+
+			_, err := Provider.NewParts(ctx, setupAt(mock.InMemoryURL, Config{}))
+			must(t, err)
+			got := log.String()
+			if !strings.Contains(got, variable) || !strings.Contains(got, replacement) || strings.Count(got, "\n") != 1 {
+				t.Errorf("want one line that names %s, and got:\n%s", replacement, got)
 			}
 		})
 	}

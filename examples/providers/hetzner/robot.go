@@ -1,6 +1,7 @@
 package hetzner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,6 +29,9 @@ var robotIDs = providerid.MustCompile(providerid.Spec{
 // Some models cannot tell their power state, and say "not supported".
 var robotStates = map[string]mapper.State{"running": mapper.StateRunning, "shut off": mapper.StateStopped}
 
+// errNoReset is the answer for a server that cannot be reset, and so has no power state to read.
+var errNoReset = errors.New("the server has no reset")
+
 var notInLabelValue = regexp.MustCompile(`[^\w.-]`)
 
 type robotServer struct {
@@ -43,6 +47,8 @@ type robot struct {
 	client          *http.Client
 	endpoint        string
 	user, password  *restapi.Secret
+	login           *restapi.Login
+	rateLimitWait   time.Duration
 	family          addressFamily
 	keepInternalIPs bool
 }
@@ -75,6 +81,9 @@ func (r robot) PowerState(ctx context.Context, s robotServer) (mapper.State, err
 			Status string `json:"operating_status"`
 		}
 	}](ctx, r, "/reset/"+strconv.Itoa(s.Number))
+	if errors.Is(err, errNoReset) {
+		return mapper.StateUnknown, nil
+	}
 	return robotStates[reply.Reset.Status], err
 }
 
@@ -115,40 +124,59 @@ func (r robot) Metadata(_ context.Context, node *v1.Node, s robotServer) (instan
 }
 
 // robotGet is not restapi.Get, because Robot takes basic auth, and says in the body what a status means.
-func robotGet[T any](ctx context.Context, r robot, path string) (T, error) {
-	var reply T
+// Every request is a login, and three that fail get the CCM's address blocked.
+func robotGet[T any](ctx context.Context, r robot, path string) (reply T, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.endpoint+path, nil)
 	if err != nil {
 		return reply, err
 	}
-	request.SetBasicAuth(r.user.Value(), r.password.Value())
 
-	response, err := r.client.Do(request)
-	if err != nil {
-		return reply, err
-	}
-	defer response.Body.Close()
+	err = r.login.Do(ctx, func() error {
+		request.SetBasicAuth(r.user.Value(), r.password.Value())
+		response, err := r.client.Do(request)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
 
-	if response.StatusCode != http.StatusOK {
-		return reply, r.failure(path, response)
-	}
-	err = json.NewDecoder(response.Body).Decode(&reply)
+		if response.StatusCode != http.StatusOK {
+			return r.failure(path, response)
+		}
+		return json.NewDecoder(response.Body).Decode(&reply)
+	})
 	return reply, err
 }
 
+// A robotFault is the body of an error. A used-up quota allows MaxRequests in Interval seconds.
+type robotFault struct {
+	Code        string
+	MaxRequests int `json:"max_request"`
+	Interval    int
+}
+
+// refillTime is how long the quota takes to allow one more request, on average. Robot sends no
+// Retry-After, and without a wait the adapter would ask many times a second for up to an hour.
+func (f robotFault) refillTime() time.Duration {
+	if f.MaxRequests <= 0 {
+		return 0
+	}
+	return time.Duration(f.Interval) * time.Second / time.Duration(f.MaxRequests)
+}
+
 func (r robot) failure(path string, response *http.Response) error {
-	var body struct{ Error struct{ Code string } }
+	var body struct{ Error robotFault }
 	_ = json.NewDecoder(response.Body).Decode(&body) // A proxy's page leaves the code empty.
 	err := fmt.Errorf("GET %s: %s %s", r.endpoint+path, response.Status, body.Error.Code)
 
 	switch {
 	case body.Error.Code == "RATE_LIMIT_EXCEEDED":
-		return mapper.Throttled(err, time.Minute)
-	case response.StatusCode != http.StatusNotFound:
-		return r.password.Classify(response, err)
-	case body.Error.Code == "SERVER_NOT_FOUND":
-		return fmt.Errorf("%w: %w", mapper.ErrNotFound, err)
-	default: // Without its headers, this 404 does not pass for absence.
+		return mapper.Throttled(err, cmp.Or(r.rateLimitWait, body.Error.refillTime()))
+	case body.Error.Code == "RESET_NOT_AVAILABLE":
+		return errNoReset
+	case response.StatusCode == http.StatusNotFound && body.Error.Code != "SERVER_NOT_FOUND":
+		// Without its headers, this 404 does not pass for absence.
 		return r.password.Classify(&http.Response{StatusCode: http.StatusNotFound}, err)
+	default:
+		return r.password.Classify(response, err)
 	}
 }

@@ -44,6 +44,7 @@ type HetznerAPI struct {
 	servers  []HetznerServer
 	created  int
 	pageSize int
+	limits   robotLimits
 }
 
 func newHetznerAPI(

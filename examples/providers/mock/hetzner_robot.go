@@ -3,12 +3,17 @@ package mock
 import (
 	"cmp"
 	"net/http"
+	"time"
 )
 
 // RobotUser is the user that [HetznerRobot] accepts.
 const RobotUser = "#ws+robot"
 
-// HetznerRobot returns a mock of Hetzner's Robot API. Its endpoint is its URL.
+// RobotNoReset is the status of a server that has no reset.
+const RobotNoReset = "RESET_NOT_AVAILABLE"
+
+// HetznerRobot returns a mock of Hetzner's Robot API, with its lock-out. Its endpoint is its URL.
+// A server whose status is [RobotNoReset] does not tell its power state.
 func HetznerRobot() *HetznerAPI {
 	passwordOf := func(r *http.Request) string {
 		user, password, _ := r.BasicAuth()
@@ -19,8 +24,9 @@ func HetznerRobot() *HetznerAPI {
 	}
 	defaults := HetznerServer{Status: "running", Type: "AX41-NVMe", Location: "HEL1-DC2"}
 	api := newHetznerAPI(defaults, "shut off", passwordOf, refuseRobot)
+	api.authorized = func(r *http.Request) bool { return api.limits.logIn(passwordOf(r) == api.secret) }
 
-	api.mux.HandleFunc("GET /server", func(w http.ResponseWriter, r *http.Request) {
+	api.mux.HandleFunc("GET /server", api.limits.rationed(func(w http.ResponseWriter, r *http.Request) {
 		if len(api.servers) == 0 {
 			refuseRobot(w, r, http.StatusNotFound)
 			return
@@ -31,21 +37,27 @@ func HetznerRobot() *HetznerAPI {
 			all = append(all, robotServer(s))
 		}
 		reply(w, http.StatusOK, all)
-	})
+	}))
 
-	one := func(wire func(HetznerServer) object) http.HandlerFunc {
-		return func(w http.ResponseWriter, r *http.Request) {
+	one := func(serve func(http.ResponseWriter, HetznerServer)) http.HandlerFunc {
+		return api.limits.rationed(func(w http.ResponseWriter, r *http.Request) {
 			at := api.index(r.PathValue("number"))
 			if at < 0 {
 				refuseRobot(w, r, http.StatusNotFound)
 				return
 			}
-			reply(w, http.StatusOK, wire(api.servers[at]))
-		}
+			serve(w, api.servers[at])
+		})
 	}
-	api.mux.HandleFunc("GET /server/{number}", one(robotServer))
-	api.mux.HandleFunc("GET /reset/{number}", one(func(s HetznerServer) object {
-		return object{"reset": object{"server_number": s.ID, "operating_status": s.Status}}
+	api.mux.HandleFunc("GET /server/{number}", one(func(w http.ResponseWriter, s HetznerServer) {
+		reply(w, http.StatusOK, robotServer(s))
+	}))
+	api.mux.HandleFunc("GET /reset/{number}", one(func(w http.ResponseWriter, s HetznerServer) {
+		if s.Status == RobotNoReset {
+			reply(w, http.StatusNotFound, object{"error": object{"status": http.StatusNotFound, "code": RobotNoReset}})
+			return
+		}
+		reply(w, http.StatusOK, object{"reset": object{"server_number": s.ID, "operating_status": s.Status}})
 	}))
 	return api
 }
@@ -57,14 +69,17 @@ func refuseRobot(w http.ResponseWriter, r *http.Request, status int) {
 		http.StatusNotFound:        "SERVER_NOT_FOUND",
 		http.StatusTooManyRequests: "RATE_LIMIT_EXCEEDED",
 	}
-	code := cmp.Or(codes[status], "INTERNAL_ERROR")
+	fault := object{"code": cmp.Or(codes[status], "INTERNAL_ERROR")}
 	if status == http.StatusTooManyRequests {
 		status = http.StatusForbidden
+		fault["max_request"] = RobotQuotas[r.Pattern]
+		fault["interval"] = time.Hour.Seconds()
 	}
 
 	_, password, _ := r.BasicAuth()
-	message := http.StatusText(status) + ": " + password + ", " + r.Header.Get("Authorization")
-	reply(w, status, object{"error": object{"status": status, "code": code, "message": message}})
+	fault["status"] = status
+	fault["message"] = http.StatusText(status) + ": " + password + ", " + r.Header.Get("Authorization")
+	reply(w, status, object{"error": fault})
 }
 
 func robotServer(s HetznerServer) object {

@@ -8,7 +8,7 @@ import (
 )
 
 // What Keystone knows. Each user, project and domain has its name with "id-" before it as its ID.
-// The password and the application credential's secret are [Token].
+// The password and the application credential's secret are [Token], which is a valid token too.
 const (
 	OpenStackRegion        = "RegionOne"
 	OpenStackUser          = "ccm"
@@ -33,7 +33,8 @@ func (a *OpenStackAPI) Rotate(secret string) {
 }
 
 func (a *OpenStackAPI) hasToken(r *http.Request) bool {
-	return time.Now().Before(a.tokens[r.Header.Get("X-Auth-Token")])
+	token := r.Header.Get("X-Auth-Token")
+	return token == a.secret || time.Now().Before(a.tokens[token])
 }
 
 type keystoneName struct{ ID, Name string }
@@ -59,6 +60,7 @@ type keystoneLogin struct {
 			}
 		}
 		Credential struct{ ID, Secret string } `json:"application_credential"`
+		Token      struct{ ID string }
 	}
 	Scope *struct {
 		Project keystoneRef
@@ -72,7 +74,8 @@ func (l keystoneLogin) accepted(secret string) bool {
 	}
 
 	user := l.Identity.Password.User
-	if !user.is(OpenStackUser, OpenStackUserDomain) || user.Password != secret || l.Scope == nil {
+	isUser := user.is(OpenStackUser, OpenStackUserDomain) && user.Password == secret || l.Identity.Token.ID == secret
+	if !isUser || l.Scope == nil {
 		return false
 	}
 	return l.Scope.Project.is(OpenStackProject, OpenStackProjectDomain) || l.Scope.Trust.ID == OpenStackTrustID
@@ -92,6 +95,7 @@ func (a *OpenStackAPI) newKeystone() *Service {
 		}
 		if !body.Auth.accepted(a.secret) {
 			sent := body.Auth.Identity.Password.User.Password + body.Auth.Identity.Credential.Secret
+			sent += body.Auth.Identity.Token.ID
 			fault := object{"code": http.StatusUnauthorized, "message": "Unauthorized: " + sent}
 			reply(w, http.StatusUnauthorized, object{"error": fault})
 			return
@@ -100,16 +104,28 @@ func (a *OpenStackAPI) newKeystone() *Service {
 		// Each token contains Token, so that one search finds a leak of either.
 		token := fmt.Sprintf("%s-%d", Token, len(a.tokens))
 		a.tokens[token] = time.Now().Add(tokenLifetime)
-		w.Header().Set("X-Subject-Token", token)
-		reply(w, http.StatusCreated, object{"token": object{
-			"expires_at": a.tokens[token].UTC().Format("2006-01-02T15:04:05.000000Z"),
-			"catalog": []object{
-				catalogEntry(r, "compute", "/compute/v2.1"),
-				catalogEntry(r, "network", "/network"),
-			},
-		}})
+		replyWithToken(w, r, http.StatusCreated, token)
+	})
+
+	keystone.mux.HandleFunc("GET /identity/v3/auth/tokens", func(w http.ResponseWriter, r *http.Request) {
+		if !a.hasToken(r) {
+			refuse(w, r, http.StatusUnauthorized)
+			return
+		}
+		replyWithToken(w, r, http.StatusOK, r.Header.Get("X-Subject-Token"))
 	})
 	return keystone
+}
+
+func replyWithToken(w http.ResponseWriter, r *http.Request, status int, token string) {
+	w.Header().Set("X-Subject-Token", token)
+	reply(w, status, object{"token": object{
+		"expires_at": time.Now().Add(tokenLifetime).UTC().Format("2006-01-02T15:04:05.000000Z"),
+		"catalog": []object{
+			catalogEntry(r, "compute", "/compute/v2.1"),
+			catalogEntry(r, "network", "/network"),
+		},
+	}})
 }
 
 // catalogEntry has working public and internal endpoints in our region. They follow one of another

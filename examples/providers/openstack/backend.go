@@ -26,6 +26,9 @@ var states = map[string]mapper.State{
 	"DELETED": mapper.StateTerminated,
 }
 
+// hostLabel is set by no release of OpenStack's own CCM, so only a Node that has it already gets it.
+const hostLabel = "topology.openstack.org/host-id"
+
 var notInLabelValue = regexp.MustCompile(`[^\w.-]+`)
 
 // Server is the part of Nova's server that we use.
@@ -120,11 +123,17 @@ func (b backend) Metadata(ctx context.Context, node *v1.Node, s *Server) (instan
 	m := instances.Metadata{
 		Type:      instanceType,
 		Region:    b.client.endpoints.Region,
-		Zone:      strings.Trim(notInLabelValue.ReplaceAllString(s.Zone, "-"), "-_."),
+		Zone:      zoneLabel(s.Zone),
 		Addresses: addresses,
 	}
-	if s.HostID != "" {
-		m.Labels = map[string]string{"topology.openstack.org/host-id": s.HostID}
+	if s.HostID != "" && node.Labels[hostLabel] != "" {
+		m.Labels = map[string]string{hostLabel: s.HostID}
 	}
 	return m, nil
+}
+
+// zoneLabel repairs a zone's name as OpenStack's own CCM does, so that volumes keep matching their nodes.
+func zoneLabel(zone string) string {
+	label := strings.Trim(notInLabelValue.ReplaceAllString(zone, "-"), "-_.")
+	return strings.TrimRight(label[:min(len(label), 63)], "-_.")
 }

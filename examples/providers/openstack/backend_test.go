@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -83,7 +84,9 @@ func TestStateAndLabels(t *testing.T) {
 		want   string
 	}{
 		{mock.OpenStackServer{}, "type=m1.small region=RegionOne zone=nova [{InternalIP 10.0.0.1}] map[]"},
-		{mock.OpenStackServer{HostID: "29d3c8"}, "map[topology.openstack.org/host-id:29d3c8]"},
+		{mock.OpenStackServer{HostID: "29d3c8"}, "map[]"},
+		{mock.OpenStackServer{Zone: strings.Repeat("z", 64)}, "zone=" + strings.Repeat("z", 63) + " ["},
+		{mock.OpenStackServer{Zone: strings.Repeat("z", 62) + " 1"}, "zone=" + strings.Repeat("z", 62) + " ["},
 		{mock.OpenStackServer{Flavor: "4"}, "type=4 "},
 		{mock.OpenStackServer{Zone: "_Rack 7: (east)"}, "zone=Rack-7-east ["},
 		{mock.OpenStackServer{Status: "SHUTOFF"}, "shutdown=true"},
@@ -97,6 +100,14 @@ func TestStateAndLabels(t *testing.T) {
 		want[fake.Node(c.server.Name)] = c.want
 	}
 	mock.Expect(t, open(t, api, "", instances.Options{}), want)
+}
+
+func TestANodeThatHasTheHostLabelKeepsIt(t *testing.T) {
+	const label = "topology.openstack.org/host-id"
+	api := mock.OpenStack()
+	api.Add(mock.OpenStackServer{Name: "web", HostID: "29d3c8"})
+	node := fake.Node("web", func(node *v1.Node) { node.Labels = map[string]string{label: "earlier"} })
+	mock.Expect(t, open(t, api, "", instances.Options{}), map[*v1.Node]string{node: "map[" + label + ":29d3c8]"})
 }
 
 func TestProviderIDs(t *testing.T) {
@@ -157,6 +168,9 @@ func TestAddresses(t *testing.T) {
 
 		"address-sort-order = 10.3.0.9/16, typo,10.2.0.0/16": "[{InternalIP 10.3.0.1} {InternalIP 10.2.0.1} " +
 			"{InternalIP 10.0.0.1} {InternalIP fd00::1} ",
+
+		"address-sort-order = 10.0.0.0/8": "[{InternalIP 10.0.0.1} {InternalIP 10.1.0.1} {InternalIP 10.2.0.1} " +
+			"{InternalIP 10.3.0.1} {InternalIP fd00::1} " + access + "{ExternalIP 198.51.100.1}]",
 	} {
 		adapter := open(t, api, "[Networking]\n"+settings, instances.Options{})
 		mock.Expect(t, adapter, map[*v1.Node]string{fake.Node("web"): want})
@@ -223,7 +237,7 @@ func TestLoginIsLazyAndRepeatedAfterExpiry(t *testing.T) {
 		}
 
 		restore := api.Keystone.Break(http.StatusTooManyRequests)
-		expect("throttled for 1m0s: logging in to Keystone", 1)
+		expect("logging in to Keystone: throttled for 1m0s", 1)
 		restore()
 
 		time.Sleep(2 * time.Minute)

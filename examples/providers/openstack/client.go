@@ -23,16 +23,16 @@ const pageSize = 1000
 // A client logs in to Keystone when it is first used, so that the CCM starts while the cloud is down.
 // It is safe for concurrent use.
 type client struct {
-	// auth lacks the password or the credential's secret, which is read for each login.
-	auth      gophercloud.AuthOptions
+	// auth returns the options for a login, with the secret as it is now.
+	auth      func() *gophercloud.AuthOptions
 	secret    *restapi.Secret
+	login     *restapi.Login
 	endpoints gophercloud.EndpointOpts
 	transport http.RoundTripper
+	userAgent gophercloud.UserAgent
 	cuts      []ini.Cut // They may be why a login fails.
 
-	// lock guards current. It is a channel, so that a wait for it can end with its context.
-	lock    chan struct{}
-	current *session
+	current atomic.Pointer[session]
 }
 
 // A session is a token, and the services that it opens.
@@ -65,7 +65,7 @@ func (c *client) readServers(ctx context.Context, request func(nova *gophercloud
 }
 
 // do calls request, and once more after a new login if the token has expired. Its errors are in the
-// mapper's terms.
+// mapper's terms. gophercloud's own repeat would pass by the request rate, and wrap a 404 or a 429.
 func (c *client) do(ctx context.Context, request func(*session) error) error {
 	s, err := c.session(ctx, nil)
 	if err != nil {
@@ -88,35 +88,38 @@ func (c *client) do(ctx context.Context, request func(*session) error) error {
 
 // session returns the current session. It logs in if there is none, or if that is the expired one.
 func (c *client) session(ctx context.Context, expired *session) (*session, error) {
-	select {
-	case c.lock <- struct{}{}:
-		defer func() { <-c.lock }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if c.current != nil && c.current != expired {
-		return c.current, nil
+	c.current.CompareAndSwap(expired, nil)
+	s := c.current.Load()
+	if s != nil {
+		return s, nil
 	}
 
-	var err error
-	c.current, err = c.logIn(ctx)
+	err := c.login.Do(ctx, func() (err error) {
+		if s = c.current.Load(); s != nil { // Another caller has just logged in.
+			return nil
+		}
+		s, err = c.logIn(ctx)
+		c.current.Store(s)
+		return c.secret.Classify(responseOf(err), err) //nolint:bodyclose // It has no body.
+	})
 	if err != nil {
-		err = fmt.Errorf("logging in to Keystone: %w", err)
-		return nil, withCuts(c.cuts, c.secret.Classify(responseOf(err), err)) //nolint:bodyclose // It has no body.
+		return nil, withCuts(c.cuts, fmt.Errorf("logging in to Keystone: %w", err))
 	}
 
 	// The login took the caller's turn under the request rate, so its own request needs another.
-	return c.current, mapper.WaitForRate(ctx)
+	return s, mapper.WaitForRate(ctx)
 }
 
 func (c *client) logIn(ctx context.Context) (*session, error) {
-	provider, err := openstack.NewClient(c.auth.IdentityEndpoint)
+	auth := c.auth()
+	provider, err := openstack.NewClient(auth.IdentityEndpoint)
 	if err != nil {
 		return nil, err
 	}
 	provider.HTTPClient.Transport = c.transport
+	provider.UserAgent = c.userAgent
 
-	if err := openstack.AuthenticateV3(ctx, provider, c.credentials(), gophercloud.EndpointOpts{}); err != nil {
+	if err := openstack.AuthenticateV3(ctx, provider, auth, gophercloud.EndpointOpts{}); err != nil {
 		return nil, err
 	}
 
@@ -134,16 +137,6 @@ func (c *client) logIn(ctx context.Context) (*session, error) {
 			c.endpoints.Region)
 	}
 	return &session{nova: nova, neutron: neutron}, nil
-}
-
-func (c *client) credentials() *gophercloud.AuthOptions {
-	auth := c.auth
-	if auth.ApplicationCredentialID != "" || auth.ApplicationCredentialName != "" {
-		auth.ApplicationCredentialSecret = c.secret.Value()
-	} else {
-		auth.Password = c.secret.Value()
-	}
-	return &auth
 }
 
 // responseOf returns the status and headers of a refusal, or nil. Only Nova's own 404 keeps the headers

@@ -21,10 +21,11 @@ func TestNothingWeakerOverridesTheFiles(t *testing.T) {
 
 	dir := t.TempDir()
 	ours := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	another, _, err := cert.GenerateSelfSignedCertKey("another.example", nil, nil)
+	another, key, err := cert.GenerateSelfSignedCertKey("another.example", nil, nil)
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "ours.pem"), ours, 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, "another.pem"), another, 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "key.pem"), key, 0o600))
 	fill := strings.NewReplacer("URL", server.URL+"/identity/v3", "SECRET", mock.Token, "DIR", dir).Replace
 
 	const (
@@ -41,6 +42,15 @@ func TestNothingWeakerOverridesTheFiles(t *testing.T) {
 		"verify alone":           {entry: "verify: false", want: refused},
 		"verify, and a sound CA": {entry: sound + ", verify: false", want: found},
 		"tls-insecure":           {global: "tls-insecure = true", entry: "region_name: RegionOne", want: found},
+
+		"ca-file beside a missing cacert": {
+			global: "ca-file = DIR/ours.pem", entry: "region_name: RegionOne, cacert: DIR/missing", want: found,
+		},
+		"cert-file beside a missing cert": {
+			global: "cert-file = DIR/another.pem\nkey-file = DIR/key.pem",
+			entry:  sound + ", cert: DIR/missing, key: DIR/missing",
+			want:   found,
+		},
 
 		"OS_REGION_NAME":          {entry: sound, variable: "OS_REGION_NAME=RegionTwo", want: found},
 		"OS_REGION_NAME fills in": {entry: "cacert: DIR/ours.pem", variable: "OS_REGION_NAME=RegionOne", want: found},

@@ -10,10 +10,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/instancekit/instancekit/examples/providers/internal/ccmtest"
 	"github.com/instancekit/instancekit/examples/providers/mock"
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/fake/fakecluster"
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 // A world is Kubernetes' own controllers and the mock, on a virtual clock.
@@ -215,4 +217,26 @@ func TestAJoiningNodeNeverGetsItsPredecessorsPorts(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAStaleSecretIsTriedTwiceInTenMinutes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		path, store := ccmtest.SecretFile(w.T, "stale")
+		keys := "application-credential-secret = \"\"\napplication-credential-secret-file = " + path
+		w.fleet(10)
+		w.stop("n0")
+		must(w.T, w.cluster.Start(open(w.T, w.api, keys, instances.Options{})))
+		time.Sleep(10 * time.Minute)
+		if got := len(w.api.Keystone.Arrivals()); got != 2 {
+			w.Errorf("Keystone got %d logins, want 2", got)
+		}
+
+		store(mock.Token)
+		w.api.Add(mock.OpenStackServer{Name: "new"})
+		w.join("new")
+		time.Sleep(10 * time.Second)
+		if mapper.Uninitialized(w.cluster.Node("new")) {
+			w.Error("the new secret was not used at once")
+		}
+	})
 }

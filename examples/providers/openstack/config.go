@@ -18,7 +18,8 @@ type Config struct {
 	// Regional puts the region in new provider IDs, if it is exactly "true".
 	Regional string `json:"regional" env:"OS_CCM_REGIONAL"`
 
-	cuts []ini.Cut // those of [Global]
+	cuts       []ini.Cut // those of [Global]
+	userAgents []string  // from --user-agent
 }
 
 // Global is the section [Global]: where the cloud is, and how to log in.
@@ -46,9 +47,12 @@ type Global struct {
 	CredentialName   string `gcfg:"application-credential-name"`
 	CredentialSecret string `gcfg:"application-credential-secret"`
 
-	// These two keys are ours. Each names a file that holds the secret, which may be rotated.
+	Token string `gcfg:"token"`
+
+	// These three keys are ours. Each names a file that holds the secret, which may be rotated.
 	PasswordFile         string `gcfg:"password-file"`
 	CredentialSecretFile string `gcfg:"application-credential-secret-file"`
+	TokenFile            string `gcfg:"token-file"`
 
 	CAFile      string `gcfg:"ca-file"`
 	CertFile    string `gcfg:"cert-file"`
@@ -67,6 +71,8 @@ type Networking struct {
 	InternalNetworks []string `gcfg:"internal-network-name"`
 	IPv6Disabled     bool     `gcfg:"ipv6-support-disabled"`
 	AddressSortOrder string   `gcfg:"address-sort-order"`
+
+	sortOrder []netip.Prefix // the networks of AddressSortOrder
 }
 
 func decodeConfig(data []byte) (Config, error) {
@@ -79,6 +85,7 @@ func decodeConfig(data []byte) (Config, error) {
 	}
 
 	cuts = slices.DeleteFunc(cuts, func(c ini.Cut) bool { return !strings.EqualFold(c.Section, "Global") })
+	file.Networking.sortOrder = parseSortOrder(file.Networking.AddressSortOrder)
 	return Config{Global: file.Global, Networking: file.Networking, cuts: cuts}, nil
 }
 
@@ -90,11 +97,11 @@ func withCuts(cuts []ini.Cut, err error) error {
 	return err
 }
 
-// preferred returns the networks of address-sort-order. It skips an invalid one, because clusters
+// parseSortOrder returns the networks of address-sort-order. It skips an invalid one, because clusters
 // run with such files today.
-func (n Networking) preferred() []netip.Prefix {
+func parseSortOrder(list string) []netip.Prefix {
 	var networks []netip.Prefix
-	for text := range strings.FieldsSeq(strings.ReplaceAll(n.AddressSortOrder, ",", " ")) {
+	for text := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
 		network, err := netip.ParsePrefix(text)
 		if err != nil {
 			klog.ErrorS(err, "Skipping an item of address-sort-order; write each like 192.0.2.0/24", "item", text)

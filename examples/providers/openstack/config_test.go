@@ -2,6 +2,7 @@ package openstack
 
 import (
 	"encoding/pem"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -18,10 +19,10 @@ import (
 
 // explain runs that command for the node "web", with the files in one folder. It returns the
 // output and the error.
-func explain(t *testing.T, files map[string]string) string {
+func explain(t *testing.T, files map[string]string, flags ...string) string {
 	t.Helper()
 	files["nodes.yaml"] = "{apiVersion: v1, kind: Node, metadata: {name: web}}"
-	return ccmtest.Explain(t, Provider, files)
+	return ccmtest.Explain(t, Provider, files, flags...)
 }
 
 const otherSections = `
@@ -43,6 +44,7 @@ search-order = configDrive,metadataService
 const cloudsYAML = `
 clouds:
   broken: {region_name: RegionOne}
+  by-token: {region_name: RegionOne, auth: {auth_url: "URL", token: SECRET}}
   prod:
     region_name: RegionOne
     auth:
@@ -67,6 +69,8 @@ func TestCloudConf(t *testing.T) {
 		credential = global + "application-credential-id = credential-1\napplication-credential-secret = SECRET\n"
 		user       = global + "username = ccm\npassword = SECRET\n"
 		useClouds  = "[Global]\nuse-clouds = true\nclouds-file = clouds.yaml\nca-file = ca.pem\n"
+
+		staleCredential = "application-credential-id = credential-1\napplication-credential-secret = stale\n"
 	)
 	windows := "\ufeff" + strings.ReplaceAll(credential+otherSections, "\n", "\r\n")
 
@@ -85,6 +89,17 @@ func TestCloudConf(t *testing.T) {
 		"password file":           {global + "user-id=id-ccm\ntenant-id=id-prod\npassword-file=secret", found},
 		"clouds.yaml":             {useClouds + "cloud = prod", found},
 
+		"token":                {global + "token = SECRET", found},
+		"token for a project":  {global + "token = SECRET\ntenant-id = id-prod", found},
+		"token file":           {global + "token-file = secret", found},
+		"token in clouds.yaml": {useClouds + "cloud = by-token", found},
+		"wrong token":          {global + "token = lemon", "401"},
+
+		"token before password":       {user + "password = wrong\ntoken = SECRET", found},
+		"password before credential":  {user + staleCredential + "user-id = id-ccm\ntenant-id = id-prod", found},
+		"password without a user":     {credential + "password = wrong", found},
+		"credential beside a project": {credential + "tenant-id = id-prod", found},
+
 		"cloud.conf is stronger": {useClouds + "cloud = prod\npassword = wrong", "Unauthorized: [token]"},
 		"unknown cloud":          {useClouds + "cloud = typo", `cloud "typo" not found`},
 		"cloud without auth":     {useClouds + "cloud = broken", "may lack the key auth"},
@@ -94,7 +109,7 @@ func TestCloudConf(t *testing.T) {
 		"no domain":              {user, "check the user, tenant and domain keys"},
 		"unknown region":         {credential + "region = Typo", `lacks Nova or Neutron in the region "Typo"`},
 		"unknown endpoint type":  {credential + "os-endpoint-type = private", "use public, internal or admin"},
-		"no certificate":         {credential + "ca-file = secret", "name a file of PEM certificates"},
+		"no certificate":         {credential + "ca-file = secret", "names a PEM file"},
 		"unknown authority":      {credential + "ca-file = \"\"", "certificate signed by unknown authority"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -174,5 +189,21 @@ func TestAFailedLoginSaysThatAValueWasCut(t *testing.T) {
 		if strings.Contains(got, "double quotes") != strings.HasSuffix(c.want, "was cut") {
 			t.Errorf("%q: the advice to quote is missing, or misplaced, in:\n%s", c.keys, got)
 		}
+	}
+}
+
+func TestTheUserAgentFlag(t *testing.T) {
+	api := mock.OpenStack()
+	api.Add(mock.OpenStackServer{Name: "web"})
+	url := mock.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasPrefix(r.UserAgent(), "b/2 a,1 gophercloud/") {
+			t.Errorf("%s came from %q", r.URL, r.UserAgent())
+		}
+		api.ServeHTTP(w, r)
+	}))
+
+	got := explain(t, map[string]string{"cloud.conf": cloudConf(url)}, "--user-agent=a,1", "--user-agent=b/2")
+	if !strings.Contains(got, "ServerFound") {
+		t.Errorf("the server was not found:\n%s", got)
 	}
 }

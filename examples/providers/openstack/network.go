@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/trunk_details"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/networks"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 	v1 "k8s.io/api/core/v1"
@@ -14,17 +16,9 @@ import (
 	"github.com/instancekit/instancekit/mapper"
 )
 
-// port is the part of Neutron's port that we use.
 type port struct {
-	ID, Status string
-	DeviceID   string     `json:"device_id"`
-	NetworkID  string     `json:"network_id"`
-	FixedIPs   []ports.IP `json:"fixed_ips"`
-	Trunk      struct {
-		Subports []struct {
-			PortID string `json:"port_id"`
-		} `json:"sub_ports"`
-	} `json:"trunk_details"`
+	ports.Port
+	trunk_details.TrunkDetailsExt
 }
 
 // network works out a server's addresses, with Neutron's help.
@@ -130,14 +124,33 @@ func (n network) addresses(ctx context.Context, s *Server) ([]v1.NodeAddress, er
 			}
 		}
 	}
+	slices.SortStableFunc(addresses, n.bySortOrder)
 	return addresses, nil
+}
+
+// bySortOrder puts the IPs of each network of address-sort-order together, in ascending order. All
+// other addresses are equal, and follow.
+func (n network) bySortOrder(a, b v1.NodeAddress) int {
+	place := func(address v1.NodeAddress) (int, netip.Addr) {
+		ip, _ := netip.ParseAddr(address.Address) // A name is in no network.
+		for i, prefix := range n.settings.sortOrder {
+			if prefix.Contains(ip) {
+				return i, ip
+			}
+		}
+		return len(n.settings.sortOrder), netip.Addr{}
+	}
+
+	groupA, ipA := place(a)
+	groupB, ipB := place(b)
+	return cmp.Or(cmp.Compare(groupA, groupB), ipA.Compare(ipB))
 }
 
 // subportAddresses returns the IPs on the ports' trunks, by network name. Nova does not know them.
 func (n network) subportAddresses(ctx context.Context, attached []port) (map[string][]address, error) {
 	var subports []port
 	for _, parent := range attached {
-		for _, link := range parent.Trunk.Subports {
+		for _, link := range parent.SubPorts {
 			found, err := n.portsByID.Get(ctx, link.PortID)
 			if err != nil {
 				return nil, err

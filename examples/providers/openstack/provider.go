@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/spf13/pflag"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/instances"
@@ -14,16 +15,26 @@ import (
 
 // Provider is the CCM. Its --cloud-config is a cloud.conf, and the library's options go in
 // --instances-config.
-var Provider = ccm.Provider[Config, *Server]{
-	Name:         "openstack",
-	DecodeConfig: decodeConfig,
-	New: func(_ context.Context, s ccm.Setup[Config]) (*instances.Instances[*Server], error) {
-		c, err := newClient(s)
-		if err != nil {
-			return nil, withCuts(s.Config.cuts, err)
-		}
-		return newAdapter(c, s.Config, s.Options)
-	},
+var Provider = newProvider()
+
+func newProvider() ccm.Provider[Config, *Server] {
+	var userAgents []string
+	return ccm.Provider[Config, *Server]{
+		Name:         "openstack",
+		DecodeConfig: decodeConfig,
+		Flags: func(flags *pflag.FlagSet) {
+			flags.StringArrayVar(&userAgents, "user-agent", nil,
+				"Text to put first in the User-Agent of requests to OpenStack. It may be repeated.")
+		},
+		New: func(_ context.Context, s ccm.Setup[Config]) (*instances.Instances[*Server], error) {
+			s.Config.userAgents = userAgents
+			c, err := newClient(s)
+			if err != nil {
+				return nil, withCuts(s.Config.cuts, err)
+			}
+			return newAdapter(c, s.Config, s.Options)
+		},
+	}
 }
 
 // newAdapter also fills in, from [Networking], the options that --instances-config left out.
@@ -34,7 +45,7 @@ func newAdapter(c *client, config Config, o instances.Options) (*instances.Insta
 	}
 
 	if len(o.Addresses.Prefer) == 0 {
-		o.Addresses.Prefer = config.Networking.preferred()
+		o.Addresses.Prefer = config.Networking.sortOrder
 	}
 	if len(o.Addresses.Families) == 0 && config.Networking.IPv6Disabled {
 		o.Addresses.Families = []v1.IPFamily{v1.IPv4Protocol}

@@ -12,7 +12,7 @@ import (
 
 // Explain writes the files to one folder, and runs explain on those named cloud.conf and nodes.yaml.
 // It returns the output, and then the error if there is one.
-func Explain[C, S any](t *testing.T, p ccm.Provider[C, S], files map[string]string) string {
+func Explain[C, S any](t *testing.T, p ccm.Provider[C, S], files map[string]string, flags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for name, content := range files {
@@ -28,9 +28,9 @@ func Explain[C, S any](t *testing.T, p ccm.Provider[C, S], files map[string]stri
 	var out strings.Builder
 	command.SetOut(&out)
 	command.SetErr(&out)
-	command.SetArgs([]string{
+	command.SetArgs(append([]string{
 		"explain", "--cloud-config", filepath.Join(dir, "cloud.conf"), "--nodes", filepath.Join(dir, "nodes.yaml"),
-	})
+	}, flags...))
 
 	if err := command.ExecuteContext(t.Context()); err != nil {
 		return out.String() + err.Error()
