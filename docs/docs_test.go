@@ -70,8 +70,9 @@ func TestTheREADMEListsEveryPage(t *testing.T) {
 	_, contents, _ := strings.Cut(pages[filepath.Join("..", "README.md")], "\n## Manual\n")
 
 	for path := range pages {
-		isInManual := filepath.Dir(path) == filepath.Join("..", "docs")
-		if isInManual && !strings.Contains(contents, "(docs/"+filepath.Base(path)+")") {
+		link := strings.TrimPrefix(filepath.ToSlash(path), "../")
+		isInManual := filepath.Dir(link) == "docs" || strings.HasPrefix(link, "examples/")
+		if isInManual && !strings.Contains(contents, "("+link+")") {
 			t.Errorf("the README's table of pages lacks %s", path)
 		}
 	}

@@ -24,6 +24,7 @@ import (
 func blocks(t *testing.T, language string) (found []string) {
 	t.Chdir("../..")
 	pages, _ := filepath.Glob("docs/*.md") // the pattern is valid
+	pages = append(pages, "examples/ccm/README.md")
 	for _, page := range pages {
 		text, err := os.ReadFile(page)
 		if err != nil {

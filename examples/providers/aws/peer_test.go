@@ -127,7 +127,7 @@ func TestSameAnswersAsThePeer(t *testing.T) {
 	}
 }
 
-// Each of these is listed in docs/providers.md.
+// Each of these is listed in ../README.md.
 func TestDeliberateDifferencesFromThePeer(t *testing.T) {
 	api := mock.EC2(t)
 	api.Add(mock.Machine{Name: "ending", Status: "shutting-down", Tags: clusterTag})

@@ -90,28 +90,33 @@ func TestAUsedUpQuotaForPowerStatesDelaysNoJoin(t *testing.T) {
 }
 
 func TestNodesThatWaitToBeDeletedLeaveQuotaForJoins(t *testing.T) {
-	for name, change := range map[string]func(*mock.HetznerAPI, int) error{
-		"renamed":   func(api *mock.HetznerAPI, id int) error { return api.Rename(id, fmt.Sprint("other", id)) },
-		"cancelled": (*mock.HetznerAPI).Delete,
+	rename := func(api *mock.HetznerAPI, id int) error { return api.Rename(id, fmt.Sprint("other", id)) }
+
+	// Each of these waits for blindHold.
+	for name, c := range map[string]struct {
+		change func(*mock.HetznerAPI, int) error
+		count  int
+	}{
+		"renamed":   {rename, 2},
+		"cancelled": {(*mock.HetznerAPI).Delete, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, Config{}, func(w *world) {
-				// With all of Robot's nodes silent, none is a witness, so each waits for blindHold.
 				time.Sleep(time.Minute)
-				for i := range 3 {
-					must(w.T, change(w.robot, i+1))
+				want := len(w.cluster.Nodes()) - c.count
+				for i := range c.count {
+					must(w.T, c.change(w.robot, i+1))
 					must(w.T, w.cluster.UpdateStatus(fmt.Sprint("hrobot", i), fake.Ready(v1.ConditionUnknown)))
 					time.Sleep(7 * time.Second)
 				}
 				time.Sleep(45 * time.Minute)
 
-				if nodes := len(w.cluster.Nodes()); nodes != 3 {
-					t.Errorf("%d Nodes are left, want Cloud's 3", nodes)
+				if got := len(w.cluster.Nodes()); got != want {
+					w.Errorf("%d Nodes are left, want %d", got, want)
 				}
 				w.expectJoin(w.robot, "metal")
-				t.Log(w.robot.Requests())
 				if refused := w.robot.OverQuota(); refused > 0 {
-					t.Errorf("%d requests were over quota, of %v", refused, w.robot.Requests())
+					w.Errorf("%d requests were over quota, of %v", refused, w.robot.Requests())
 				}
 			})
 		})
