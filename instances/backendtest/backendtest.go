@@ -36,7 +36,7 @@ type Harness struct {
 	Node func(ctx context.Context, name string, id providerid.ID) (*v1.Node, error)
 	// Reuse destroys a server and starts another machine under its ID, which a node of this
 	// new name should match. It returns once Node can describe the new machine. Set it if the
-	// cloud reuses IDs: the backend must then be a [mapper.ReplacementChecker].
+	// cloud reuses IDs: the backend must then give system UUIDs, or be a [mapper.ReplacementChecker].
 	Reuse func(ctx context.Context, id providerid.ID, name string) error
 	// MissingID is a well-formed ID that no server has.
 	MissingID providerid.ID

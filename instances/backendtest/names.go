@@ -104,8 +104,8 @@ func (s *suite[S]) literalNames() error {
 		return err
 	}
 
-	// A backend without a filter returns everything, which is allowed.
-	unrelated := s.name + "b"
+	// A backend whose filter is coarse, or that has none, returns extras, which is allowed.
+	unrelated := m.name[:len(m.name)-1] + "-other"
 	unfiltered, err := s.named(unrelated, plainNode(unrelated))
 	if err != nil {
 		return err

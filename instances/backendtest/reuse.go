@@ -17,7 +17,7 @@ func (s *suite[S]) reuse() error {
 	case s.harness.Reuse == nil:
 		return notChecked("the harness has no Reuse")
 	case !isChecker:
-		return errors.New("the harness has Reuse, and the backend is no ReplacementChecker; give it a Replaced method")
+		return s.reuseShowsInUUID()
 	}
 
 	first, err := s.create(s.name + "a")
@@ -44,6 +44,30 @@ func (s *suite[S]) reuse() error {
 		return fmt.Errorf("after Reuse: %w", err)
 	}
 	return nil
+}
+
+// reuseShowsInUUID is the rule for a backend that has only the system UUID to tell machines apart.
+func (s *suite[S]) reuseShowsInUUID() error {
+	first, err := s.create(s.name + "a")
+	if err != nil {
+		return err
+	}
+	if err := s.harness.Reuse(s.ctx, first.id, s.name+"b"); err != nil {
+		return fmt.Errorf("the harness could not reuse %s: %w", first.id, err)
+	}
+
+	old := canonicalUUID(first.node.Status.NodeInfo.SystemUUID)
+	return s.eventually(func() error {
+		successor, err := s.find(first.id)
+		if err != nil {
+			return fmt.Errorf("after Reuse: LookupByID(%s): %w", first.id, err)
+		}
+		if uuid := canonicalUUID(s.backend.Identify(successor).SystemUUID); old == "" || uuid == "" || uuid == old {
+			return errors.New("the backend is no ReplacementChecker, and no system UUID tells the new machine from the " +
+				"old one's Node; give both the server and the harness's Node one, or give the backend a Replaced method")
+		}
+		return nil
+	})
 }
 
 // acceptsOwnServer checks the record of every read, since a thin one must not pass for another

@@ -130,13 +130,17 @@ func TestBrokenReplacementCheckersFail(t *testing.T) {
 	}
 }
 
-func TestACloudThatReusesIDsNeedsAReplacementChecker(t *testing.T) {
+func TestACloudThatReusesIDsNeedsUUIDsOrAReplacementChecker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cloud, h := uuidHarness(0)
 		h.Capabilities.ReplacementChecker = false
-		r := &report{}
-		backendtest.Run(r, cloud, fake.IDs, h)
-		r.broke(t, "reused IDs are noticed", "no ReplacementChecker")
+		expect(t, cloud, h, "", "")
+
+		noUUID := func(identity *mapper.Identity) { identity.SystemUUID = "" }
+		expect(t, broken{Backend: cloud, identity: noUUID}, h, "reused IDs are noticed", "no ReplacementChecker")
+
+		h.Node = nil
+		expect(t, cloud, h, "reused IDs are noticed", "no ReplacementChecker")
 	})
 }
 
