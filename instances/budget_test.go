@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -69,7 +70,7 @@ var budget = []budgetCase{
 func TestBudget(t *testing.T) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "CASE\t\tPAGE\tREQUESTS\tBAR\tNO CACHE")
-	for _, c := range budget {
+	for _, c := range slices.Concat(budget, scopesBudget) {
 		t.Run(c.id, func(t *testing.T) {
 			run := func(o instances.Options) (got []measure) {
 				inWorld(t, o, true, func(w *world) {
