@@ -32,7 +32,9 @@ type recipeCluster struct {
 }
 
 func inCluster(t *testing.T, story func(recipeCluster)) {
-	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, c *fakecluster.Cluster) { story(recipeCluster{t, c}) })
+	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, c *fakecluster.Cluster) {
+		story(recipeCluster{t, c})
+	})
 }
 
 func (c recipeCluster) must(errs ...error) {
@@ -160,7 +162,7 @@ func TestTheAzureRecipeInACluster(t *testing.T) {
 		before := cloud.VMs.Requests() + cloud.NICs.Requests() + cloud.ScaleSets.Requests()
 		time.Sleep(5 * time.Minute)
 		if got := cloud.VMs.Requests() + cloud.NICs.Requests() + cloud.ScaleSets.Requests() - before; got > 2+2*4 {
-			c.Errorf("a sweep took %d requests, want two lists for the large set, and at most two for each other VM", got)
+			c.Errorf("a sweep took %d requests, want two for the large set, and at most two for each other VM", got)
 		}
 
 		// An instance ID is reused, a scale set is deleted, and the API loses sight of a resource group.
@@ -205,7 +207,9 @@ func TestTheGCERecipeInACluster(t *testing.T) {
 			api.Instances.Delete(fmt.Sprint("north-b/b", i))
 		}
 		c.silence("a0", "a1", "b0")
-		c.has(map[string]string{"a0": "shut down", "a1": "deleted", "a2": "gce://p/north-a/a2", "b0": "gce://p/north-b/b0"})
+		c.has(map[string]string{
+			"a0": "shut down", "a1": "deleted", "a2": "gce://p/north-a/a2", "b0": "gce://p/north-b/b0",
+		})
 	})
 }
 
@@ -218,7 +222,9 @@ func TestTheRecipeForTwoFormsInACluster(t *testing.T) {
 		for r, region := range []*twoforms.Region{north, south} {
 			for i := 1; i <= 4; i++ {
 				name := fmt.Sprint(region.Name, i)
-				vm := twoforms.VM{Region: region.Name, Number: strconv.Itoa(i), UUID: machineUUID(10*r + i), Name: name, Host: name}
+				vm := twoforms.VM{
+					Region: region.Name, Number: strconv.Itoa(i), UUID: machineUUID(10*r + i), Name: name, Host: name,
+				}
 				region.VMs.Put(vm.Number, vm)
 				if i <= 2 {
 					c.join(name)

@@ -63,8 +63,9 @@ func (s *suite[S]) reuseShowsInUUID() error {
 			return fmt.Errorf("after Reuse: LookupByID(%s): %w", first.id, err)
 		}
 		if uuid := canonicalUUID(s.backend.Identify(successor).SystemUUID); old == "" || uuid == "" || uuid == old {
-			return errors.New("the backend is no ReplacementChecker, and no system UUID tells the new machine from the " +
-				"old one's Node; give both the server and the harness's Node one, or give the backend a Replaced method")
+			return errors.New("the backend is no ReplacementChecker, and no system UUID tells the new machine " +
+				"from the old one's Node; give one to both the server and the harness's Node, " +
+				"or give the backend a Replaced method")
 		}
 		return nil
 	})

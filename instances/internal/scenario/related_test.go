@@ -151,7 +151,8 @@ func TestARelatedResourceIsCachedWithinEveryRead(t *testing.T) {
 				for want := int64(1); want <= 2; want++ {
 					err := readAll(t.Context(), adapter.Mapper())
 					if calls := cloud.ResetCalls(); err != nil || len(calls) != 3 || reads.Load() != want {
-						t.Errorf("got %v, the requests %v and %d reads of the pool, want %d", err, calls, reads.Load(), want)
+						t.Errorf("got %v, the requests %v and %d reads of the pool, want %d",
+							err, calls, reads.Load(), want)
 					}
 					time.Sleep(time.Minute)
 				}
