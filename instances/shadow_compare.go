@@ -94,7 +94,8 @@ func differences(call Call, node *v1.Node, present, candidate reply) []differenc
 	case present.err != nil:
 		d = difference{OutcomePresentFailed, fmt.Sprintf("the present adapter: %v", present.err)}
 	case candidate.err != nil:
-		d = difference{outcomeOfError(candidate.err, present.isGone(call)), fmt.Sprintf("the candidate: %v", candidate.err)}
+		d.outcome = outcomeOfError(candidate.err, present.isGone(call))
+		d.detail = fmt.Sprintf("the candidate: %v", candidate.err)
 	case call == CallJoin || call == CallMetadata:
 		return metadataDifferences(node, present.metadata, candidate.metadata)
 	case present.yes == candidate.yes:

@@ -69,7 +69,8 @@ func ValidateParts(l Layout, parts []Listing, nodes []*v1.Node) Report {
 		}
 		spellings := p.spellings(l.Groups)
 		for _, member := range p.members(layout) {
-			v.servers[serverKey(p.name, member.ID)] = &serverNodes{Member: member, spellings: spellings[member.ID.Key()]}
+			server := &serverNodes{Member: member, spellings: spellings[member.ID.Key()]}
+			v.servers[serverKey(p.name, member.ID)] = server
 			partOf[KindServer][member.ID.String()] = p.name
 		}
 	}
