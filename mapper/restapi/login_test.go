@@ -28,7 +28,8 @@ func TestARefusedLoginIsPaused(t *testing.T) {
 					err := login.Do(t.Context(), func() error {
 						sent++
 						time.Sleep(time.Second)
-						return secret.Classify(&http.Response{StatusCode: status}, errors.New("refused "+secret.Value()))
+						refusal := errors.New("refused " + secret.Value())
+						return secret.Classify(&http.Response{StatusCode: status}, refusal)
 					})
 					if err == nil || !strings.HasSuffix(err.Error(), "refused [token]") {
 						t.Errorf("%s: got %v, want the refusal", when, err)

@@ -140,7 +140,8 @@ func TestVariablesWithoutEffectAreNamed(t *testing.T) {
 			_, err := Provider.NewParts(ctx, setupAt(mock.InMemoryURL, Config{}))
 			must(t, err)
 			got := log.String()
-			if !strings.Contains(got, variable) || !strings.Contains(got, replacement) || strings.Count(got, "\n") != 1 {
+			namesBoth := strings.Contains(got, variable) && strings.Contains(got, replacement)
+			if !namesBoth || strings.Count(got, "\n") != 1 {
 				t.Errorf("want one line that names %s, and got:\n%s", replacement, got)
 			}
 		})

@@ -80,7 +80,8 @@ func parseOptions(s ccm.Setup[Config]) []clouds.ParseOption {
 		options = append(options, clouds.WithCACertPath(s.Path(g.CAFile)))
 	}
 	if g.CertFile != "" && g.KeyFile != "" {
-		options = append(options, clouds.WithClientCertPath(s.Path(g.CertFile)), clouds.WithClientKeyPath(s.Path(g.KeyFile)))
+		options = append(options, clouds.WithClientCertPath(s.Path(g.CertFile)))
+		options = append(options, clouds.WithClientKeyPath(s.Path(g.KeyFile)))
 	}
 
 	if !g.UseClouds {

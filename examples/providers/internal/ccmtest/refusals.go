@@ -32,7 +32,7 @@ func ExpectStatuses[S any](t *testing.T, backend interface {
 		restore()
 
 		if StatusOf(readErr) != status || StatusOf(listErr) != status {
-			t.Errorf("want the status %d in the errors of a read and a list, and got %v and %v", status, readErr, listErr)
+			t.Errorf("want the status %d from a read and a list, and got %v and %v", status, readErr, listErr)
 		}
 	}
 }
