@@ -263,7 +263,7 @@ func TestOverheadIsUnder1KiBAServer(t *testing.T) {
 }
 
 func TestMemoryFollowsLiveNodes(t *testing.T) {
-	const wave, waves = 10_000, 10
+	const wave, waves = 1000, 30
 	for name, informed := range map[string]bool{"with a lister": true, "without": false} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -283,9 +283,8 @@ func TestMemoryFollowsLiveNodes(t *testing.T) {
 					}
 					synctest.Wait()
 				}
-				// A wave joins, and half its servers end and half vanish. ask is off for the
-				// first, which only grows the informer and the fake to their size.
-				churn := func(round int, ask bool) {
+				// A wave joins, and half its servers end and half vanish.
+				churn := func(round int) {
 					var nodes []*v1.Node
 					for i := range wave {
 						name := fmt.Sprint("n", round, "-", i)
@@ -294,7 +293,7 @@ func TestMemoryFollowsLiveNodes(t *testing.T) {
 					}
 					decides := func(want ...instances.Reason) func(*v1.Node) {
 						return func(n *v1.Node) {
-							if ask && !slices.Contains(want, a.Decide(t.Context(), n).Reason) {
+							if !slices.Contains(want, a.Decide(t.Context(), n).Reason) {
 								t.Fatalf("%+v, want %s", a.Decide(t.Context(), n), want)
 							}
 						}
@@ -319,10 +318,17 @@ func TestMemoryFollowsLiveNodes(t *testing.T) {
 					synctest.Wait()
 					return heap(), runtime.NumGoroutine()
 				}
-				churn(-1, false)
+				// Go's maps do not shrink, and take some waves to reach their size.
+				for round := range waves / 2 {
+					churn(-1 - round)
+					level()
+				}
 				bytes, goroutines := level()
 				for round := range waves {
-					churn(round, true)
+					churn(round)
+					if !informed {
+						level() // Only sweeps show that a wave has gone.
+					}
 				}
 				busy := heap()
 				bytesAfter, goroutinesAfter := level()

@@ -89,6 +89,9 @@ func newEvidence(node *v1.Node, firstMiss store.Stamp) evidence {
 // afterMiss takes a look-up that has found the server absent.
 func (e evidence) afterMiss(l lookup, interval time.Duration) evidence {
 	at := l.missedAt()
+	if l.wasSeen {
+		e = e.withoutCounts() // The reads disagree, so the API may be denying a live server.
+	}
 	if l.finding == serverMissing {
 		e.denials = e.denials.plus(l, interval)
 		e.deniedDirectly = e.deniedDirectly || l.direct
@@ -127,7 +130,7 @@ func (e evidence) afterNodeUpdate(node *v1.Node, now time.Time) evidence {
 		e.denials = missCount{} // Whatever shows under the ID now is not the machine that was denied.
 	}
 
-	e.heartbeat = heartbeatOf(node)
+	e.heartbeat = latest(e.heartbeat, heartbeatOf(node))
 	e.systemUUID = node.Status.NodeInfo.SystemUUID
 	switch {
 	case !reports:

@@ -63,6 +63,8 @@ type lookup struct {
 	ended   time.Time
 	direct  bool
 	listing listing
+	// wasSeen says that some other read has found the server since the last miss.
+	wasSeen bool
 
 	// namesakes are the live servers that the matchers find in place of an absent one. searched says
 	// that this is known.
@@ -160,7 +162,12 @@ func (e *engine) lookUp(ctx context.Context, s subject, r reading) lookup {
 		return e.match(ctx, s, r)
 	}
 	id, _ := s.part.reader.ParseID(s.node) // It was parsed when the node was routed.
-	return readByID(ctx, s, r, id)
+	l := readByID(ctx, s, r, id)
+	if l.finding == serverMissing && s.isAbsent() {
+		seen := s.part.reader.FoundSince(id, s.reads.last)
+		l.wasSeen = seen != nil && seen.State != mapper.StateTerminated && s.part.reader.CheckMachine(ctx, s.node, seen) == nil
+	}
+	return l
 }
 
 func readByID(ctx context.Context, s subject, r reading, id providerid.ID) lookup {

@@ -140,6 +140,9 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 	l, rules := f.lookup, e.rulesFor(en.part)
 	if en.evidence == nil {
 		first := newEvidence(en.node, l.read)
+		if e.cluster.Load() == nil && mapper.Reporting(en.node) {
+			first.heartbeat = latest(first.heartbeat, l.read.Time) // The copy may be minutes old.
+		}
 		if p := en.problem; p != nil && p.inherited != nil {
 			first, p.inherited = first.withStored(*p.inherited, rules), nil
 		}

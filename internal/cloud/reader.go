@@ -162,8 +162,17 @@ func (r *Reader) Reused(ctx context.Context, q Query, id providerid.ID) (server 
 	}
 	if _, isListed := list.Get(id.Key()); !isListed && blocksAbsence(list.Search(brokenTerm), q.Node) == nil {
 		lackedBy = list.Began
+		r.store.Put(id.Key(), nil, false, lackedBy)
 	}
 	return nil, lackedBy
+}
+
+// FoundSince returns a server that is missing, if any caller's read that began after seq has found it.
+func (r *Reader) FoundSince(id providerid.ID, seq uint64) *Server {
+	if server, ok := r.store.FoundSince(id.Key(), seq); ok {
+		return server
+	}
+	return nil
 }
 
 // Prefetch reads a scope's list if there is no fresh one, and it is cheaper than direct reads.

@@ -180,7 +180,11 @@ func (s *Store[V]) planList(ctx context.Context, need Need) (*List[V], *listCall
 	// A caller that cannot see its demand, such as an adapter without an informer, shows it by reading.
 	recent, _ := slices.BinarySearchFunc(scope.passedOver, now.Add(1-s.options.Reuse), time.Time.Compare)
 	scope.passedOver = scope.passedOver[recent:]
-	demand := max(need.Demand, len(scope.passedOver)+1)
+	demand := need.Demand
+	// That says nothing if each caller needs a list that began after it came, as joining nodes do.
+	if s.freshListLocked(need.Scope, Fresh{Since: now.Add(-s.options.Reuse)}) == nil {
+		demand = max(demand, len(scope.passedOver)+1)
+	}
 	if demand <= scope.cost {
 		if !need.Ahead {
 			scope.passedOver = append(scope.passedOver, now)
@@ -245,6 +249,7 @@ func (s *Store[V]) endList(scope *scope[V], call *listCall[V], pages int) {
 	switch {
 	case call.err == nil:
 		scope.last = call.list
+		s.noteFoundLocked(call.list)
 		scope.cost = pages + len(call.list.Items)/itemsPerRequest
 		scope.took = call.list.ended.Sub(call.began.Time)
 		scope.pause = 0

@@ -75,12 +75,14 @@ type Store[V any] struct {
 	pruning bool
 }
 
-// A record is a direct read. One without a value hides the item in every earlier list.
+// A record is a direct read. One that has missed hides the item in every earlier list.
 type record[V any] struct {
 	value    V
 	hasValue bool
 	began    Stamp
 	ended    time.Time
+	// foundAt is the Seq of the last read, direct or not, that found the item. value is then set.
+	foundAt uint64
 }
 
 // New returns an empty store.
@@ -115,9 +117,32 @@ func (s *Store[V]) Get(scopeName, key string, fresh Fresh) (value V, ok bool) {
 func (s *Store[V]) Put(key string, value V, found bool, began Stamp) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if began.Seq > s.records[key].began.Seq {
-		s.records[key] = record[V]{value: value, hasValue: found, began: began, ended: began.Time}
-		s.pruneLaterLocked()
+	r := s.records[key]
+	if found && began.Seq > r.foundAt {
+		r.value, r.foundAt = value, began.Seq
+	}
+	if began.Seq > r.began.Seq {
+		r.hasValue, r.began, r.ended = found, began, began.Time
+	}
+	s.records[key] = r
+	s.pruneLaterLocked()
+}
+
+// FoundSince returns an item that was missed directly, if any read that began after seq has found it.
+// Later reads may have missed it again.
+func (s *Store[V]) FoundSince(key string, seq uint64) (value V, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.records[key]
+	return r.value, r.foundAt > seq
+}
+
+func (s *Store[V]) noteFoundLocked(list *List[V]) {
+	for key, r := range s.records {
+		if value, ok := list.byKey[key]; ok && !r.hasValue && list.Began.Seq > r.foundAt {
+			r.value, r.foundAt = value, list.Began.Seq
+			s.records[key] = r
+		}
 	}
 }
 

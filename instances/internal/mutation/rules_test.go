@@ -86,6 +86,10 @@ var decisionRules = map[string][]rule{
 		},
 	},
 	"instances/evidence.go": {
+		{
+			"any read that finds the server counts",
+			"l.wasSeen", "false", "TestAReadForSomeoneElseThatFindsTheServerStartsTheMissesAgain",
+		},
 		{"one read is one miss", "miss.read.Seq <= c.seq", "false", "TestEvidenceCountsOneReadOnce"},
 		{"misses are apart", "miss.read.Time.Before(due)", "false", "TestEvidenceOfMisses"},
 		{

@@ -126,3 +126,19 @@ func TestTheEndOfAnOutageIsNoticed(t *testing.T) {
 		})
 	}
 }
+
+func TestJoinsWithoutAnInformerDoNotEachPayForAList(t *testing.T) {
+	run(t, func(w *world) {
+		w.noInformer = true
+		w.start()
+		names := numbered("joiner", 100)
+		for _, name := range names {
+			w.create(fake.Server{ID: newID(name), Name: name})
+			w.boot(name, fake.ProviderID(providerID(newID(name))))
+		}
+		w.inTime(initialized(names...))
+		if lists, _ := w.requests(mapper.OpList); lists > 2 {
+			w.Errorf("100 nodes took %d lists", lists)
+		}
+	})
+}

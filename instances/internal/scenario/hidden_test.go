@@ -215,3 +215,25 @@ func TestAKubeletThatContradictsTheCloudIsHeld(t *testing.T) {
 		})
 	}
 }
+
+func TestAReadForSomeoneElseThatFindsTheServerStartsTheMissesAgain(t *testing.T) {
+	bothWays(t, func(w *world) {
+		name := w.zone("a", 3)[0]
+		adapter := w.adapter()
+		w.serve(adapter)
+		hide := func() func() { return w.cloud.Inject(fake.Fault{ID: oldID(name), Blind: true}) }
+		end := hide()
+		w.silence(name)
+
+		// Only load balancer code, between two polls, ever sees it.
+		for range 10 {
+			w.keptFor(41*time.Second, name)
+			end()
+			adapter.Mapper().Invalidate()
+			_, err := adapter.Mapper().All(w.Context())
+			w.must(err)
+			end = hide()
+		}
+		w.inTime(deleted(name))
+	})
+}

@@ -24,6 +24,8 @@ const (
 	fastBoot = 30 * second
 	// pollLuck covers the phase of the controller's 5-second poll, and the reads of one pass.
 	pollLuck = 10 * second
+	// disputeTime is how long a kubelet must report after a miss to contradict the API.
+	disputeTime = 6 * time.Minute
 	// sweepPeriod is the pause between two sweeps of the node controller, and the time for one.
 	sweepPeriod = 5*time.Minute + pollLuck
 )
@@ -109,11 +111,11 @@ func (w *world) checkTimeliness(plain *world) (failures []failure) {
 			}
 			canFind := func(t time.Duration) bool { return w.canFind(n.at(t), t) }
 
-			if i == 0 {
+			if i == 0 && theirs.states[0].machine == m {
 				did := theirs.first(0, isInitialized)
 				open := span{did, min(n.first(0, isInitialized), m.life.to, until)}
 				late(lateInitialization, did, overdue(open, initializeLimit, canFind))
-			} else if theirs.states[0].machine == m {
+			} else if i > 0 && theirs.states[0].machine == m {
 				did := plain.deletionOf(n.states[i-1].machine)
 				if w.couldHaveReplaced(n, m, did) {
 					late(takeover, did, s.since)
@@ -301,7 +303,9 @@ func (w *world) peersAtWorst(n *node, t time.Duration, isIn func(*machine) bool)
 		if isInitialized(s) && !isIn(s.machine) {
 			continue
 		}
-		isNeutral := other.wasTakenOver(t) && s.machine.life.has(t) && knowsSuccessors &&
+		// Without a system UUID, that shows only when a sweep has missed its server and its kubelet goes on.
+		isKnown := w.givesUUID || other.wasTakenOver(t-sweepPeriod-disputeTime)
+		isNeutral := isKnown && other.wasTakenOver(t) && s.machine.life.has(t) && knowsSuccessors &&
 			w.canSearch(s.machine.part, s.machine, t)
 		reports := !s.silent && !isNeutral
 		v.count++
