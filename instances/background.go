@@ -79,6 +79,12 @@ func (e *engine) tend(ctx context.Context, nodes typedv1.NodeInterface) {
 		e.withMetadata(ctx, e.handOut(en, node, true), reading{began: store.Now(), class: request.OnDemand})
 	}
 
+	for _, node := range e.excludedJoiners() {
+		if err := liftTaint(ctx, nodes, node); err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Cannot initialize the excluded Node", "node", klog.KObj(node))
+		}
+	}
+
 	for _, w := range e.dueWrites() {
 		err := patchCondition(ctx, nodes, w.node, w.condition)
 		if err != nil && ctx.Err() == nil {
@@ -95,6 +101,25 @@ func (e *engine) tend(ctx context.Context, nodes typedv1.NodeInterface) {
 		}
 		e.mu.Unlock()
 	}
+}
+
+// excludedJoiners returns Nodes for the option InitializeExcluded. Kubernetes' controller does not lift
+// the taint of one that has no provider ID, or has a --node-ip.
+func (e *engine) excludedJoiners() (nodes []*v1.Node) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for en := range e.watched {
+		if en.awaitsLifting() && time.Since(en.problem.triedAt) >= writeSettle && len(nodes) < writesPerSecond {
+			en.problem.triedAt = time.Now()
+			nodes = append(nodes, en.node)
+		}
+	}
+	return nodes
+}
+
+func (en *entry) awaitsLifting() bool {
+	lifts := en.refusal != nil && en.refusal.liftsTaint || en.status.trouble != nil && en.status.trouble.liftsTaint
+	return lifts && mapper.Uninitialized(en.node)
 }
 
 // retry starts the due reads of the nodes that Kubernetes asks about only seldom: the Ready ones that
@@ -146,7 +171,7 @@ func (e *engine) dueWrites() []write {
 		c, ok := e.wantedLocked(en, now)
 		isOthers := present != nil && !en.mayWrite(Reason(present.Reason))
 		switch {
-		case !ok:
+		case !ok, en.awaitsLifting():
 		case isOthers || c.reason == "" && p.written.reason == "" && now.Sub(p.writtenAt) >= writeSettle:
 			en.problem = nil
 			e.watched.set(en, false)

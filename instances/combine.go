@@ -113,9 +113,10 @@ func (e *engine) routeOf(node *v1.Node) route {
 		return route{}
 	}
 
-	// Two codecs may share a scheme, so an ID that one parses may be malformed to the other.
+	// Two codecs may share a scheme, so the one that comes nearest says what is wrong with an ID.
 	var r route
-	var malformedTo *part
+	var nearest *part
+	var nearestErr error
 	for _, p := range e.parts {
 		id, err := p.reader.IDs.Parse(node.Spec.ProviderID)
 		switch {
@@ -123,18 +124,17 @@ func (e *engine) routeOf(node *v1.Node) route {
 			return refuse(nil, failed(node, e.overlap(node.Spec.ProviderID)))
 		case err == nil:
 			r = route{part: p, id: id}
-		case malformedTo == nil && !errors.Is(err, providerid.ErrForeign):
-			malformedTo = p
+		case nearest == nil || providerid.Fit(err) > providerid.Fit(nearestErr):
+			nearest, nearestErr = p, err
 		}
 	}
 
-	owner := r.part
-	if owner == nil {
-		owner = malformedTo
+	asked, owner := r.part, r.part
+	if r.part == nil {
+		asked = nearest
 	}
-	asked := owner
-	if asked == nil {
-		asked = e.parts[0]
+	if r.part == nil && errors.Is(nearestErr, providerid.ErrMalformed) {
+		owner = nearest
 	}
 	if by := asked.exclusion(node); by != "" {
 		return refuse(owner, asked.excluded(node, by))

@@ -192,6 +192,13 @@ func readByID(ctx context.Context, s subject, r reading, id providerid.ID) looku
 		return l
 	}
 
+	if earlier != nil && earlier.FromList() && !isUsable && s.isAbsent() && s.mayMissByList() {
+		if err := reader.CheckMachine(ctx, s.node, earlier); findingOf(earlier, err).isAnotherMachine() {
+			l.finding, l.server, l.read, l.err = findingOf(earlier, err), earlier, earlier.Read, err
+			return l
+		}
+	}
+
 	server, read, err := reader.Read(ctx, q, id)
 	if err == nil {
 		err = reader.CheckMachine(ctx, s.node, server)
@@ -201,6 +208,9 @@ func readByID(ctx context.Context, s subject, r reading, id providerid.ID) looku
 	}
 	if server != nil && lackedBy.Seq != 0 {
 		l.listing = omitted
+	}
+	if l.finding == serverMissing && !s.isAbsent() && time.Since(lackedBy.Time) < recentRead {
+		read = lackedBy // The direct read confirms the list, which shows the peers too.
 	}
 	l.server, l.read, l.err = server, read, err
 	l.direct, l.ended = true, time.Now()
@@ -276,11 +286,19 @@ func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup 
 		defer cancel()
 	}
 
-	s.absentSince = l.read.Time
-	id, _ := reader.ParseID(s.node)
 	// A successor may be in another scope. While few servers are missing, each can have its own search.
+	// Of many, those that wait for long share the list of all servers.
 	direct := s.takenOver || s.scope != "" && r.absent <= busyBacklog
-	namesakes, err := reader.Namesakes(ctx, r.query(s.part, s), id, direct)
+	waitsLong := s.isAbsent() && !s.isConfirming
+	s.absentSince = l.read.Time
+	q := r.query(s.part, s)
+	q.Scope = s.scope
+	if waitsLong && s.scope != "" {
+		q.Scope, q.Demand = "", r.absent
+	}
+
+	id, _ := reader.ParseID(s.node)
+	namesakes, err := reader.Namesakes(ctx, q, id, direct)
 	l.namesakes, l.searched = namesakes, err == nil
 	return l
 }

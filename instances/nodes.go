@@ -157,8 +157,10 @@ func (e *engine) updateLocked(node *v1.Node, r route, at placement) *entry {
 		en.domain.changed()
 		en.part.whole.changed()
 	}
+	if isReady(node) || mapper.Reporting(old) != mapper.Reporting(node) {
+		en.power = nil // A machine that shuts down goes from not Ready to silent.
+	}
 	if isReady(node) {
-		en.power = nil
 		en.reported.becameReady()
 	}
 	return en

@@ -1,6 +1,6 @@
 package instances
 
-// This file makes the adapter's two writes. Each is a strategic merge patch of a Node's status.
+// This file makes the adapter's writes to Nodes.
 
 import (
 	"context"
@@ -116,4 +116,17 @@ func (p statusPatch) send(ctx context.Context, nodes typedv1.NodeInterface, node
 		return err
 	}
 	return nil
+}
+
+// liftTaint removes the uninitialized taint. The API server refuses that if the Node has changed.
+func liftTaint(ctx context.Context, nodes typedv1.NodeInterface, node *v1.Node) error {
+	node = node.DeepCopy()
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint v1.Taint) bool {
+		return taint.Key == cloudproviderapi.TaintExternalCloudProvider
+	})
+
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	_, err := nodes.Update(ctx, node, metav1.UpdateOptions{})
+	return err
 }

@@ -12,19 +12,18 @@ import (
 
 // Namesakes returns the live servers other than own that the matchers find for the query's node.
 //
-// Unless direct is set, a list that shows none is believed, though it has only the scope of own. What a
+// Unless direct is set, a list that shows none is believed, though it has only the query's scope. What a
 // list does show is read again, since a stale one may have a server that is long gone.
 func (r *Reader) Namesakes(ctx context.Context, q Query, own providerid.ID, direct bool) ([]*Server, error) {
 	if !direct {
-		need := q.Need
-		need.Scope = r.ScopeOf(own)
-		if list := r.store.ListIfCheaper(ctx, need); list != nil {
+		if list := r.store.ListIfCheaper(ctx, q.Need); list != nil {
 			if others, err := r.others(ctx, q, list, own); len(others) == 0 {
 				return nil, err
 			}
 		}
 	}
 
+	q.Scope = ""
 	others, err := r.others(ctx, q, nil, own)
 	var confirmed []*Server
 	for _, server := range others {

@@ -92,7 +92,8 @@ func (e failure) Is(target error) bool { return target != ErrNotFound && errors.
 func mayPass(err error) bool {
 	status := statusOf(err)
 	isClientError := status >= http.StatusBadRequest && status < http.StatusInternalServerError
-	return !isClientError && !isFinal(err) && !errors.Is(err, context.DeadlineExceeded)
+	// A failure hides a not-found, which another attempt would only repeat.
+	return !isClientError && !errors.As(err, new(failure)) && !isFinal(err) && !errors.Is(err, context.DeadlineExceeded)
 }
 
 // isFinal reports whether the error needs neither another attempt nor advice.
