@@ -324,7 +324,7 @@ func TestWhichPartOwnsAProviderID(t *testing.T) {
 	for providerID, want := range map[string]string{
 		"h://1":    `ServerFound in "vms", owned by "vms"`,
 		"h://bm-1": `ServerFound in "metal", owned by "metal"`,
-		"h://bm-":  `MalformedProviderID in "vms", owned by ""`,
+		"h://bm-":  `MalformedProviderID in "metal", owned by ""`,
 		"x://":     `MalformedProviderID in "x1", owned by ""`,
 		"x://1":    `AmbiguousMatch in "", owned by ""`,
 		"other://": `ForeignProviderID in "", owned by ""`,

@@ -1,6 +1,7 @@
 package nodegroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -156,7 +157,7 @@ func matchAll(parts []Listing, nodes []*v1.Node) []match {
 	return matches
 }
 
-// byOwner chooses for a node with a provider ID. Parsed beats malformed, and malformed beats foreign.
+// byOwner chooses for a node with a provider ID. If no part parses it, the nearest says why.
 func byOwner(answers []match) match {
 	notForeign := only(answers, func(m match) bool { return !errors.Is(m.err, providerid.ErrForeign) })
 	parsed := only(notForeign, func(m match) bool { return !errors.Is(m.err, providerid.ErrMalformed) })
@@ -167,11 +168,15 @@ func byOwner(answers []match) match {
 			parsed[0].part, parsed[1].part)}
 	case len(parsed) == 1:
 		return parsed[0]
-	case len(notForeign) > 0:
-		return notForeign[0]
-	default:
-		return match{err: answers[0].err}
 	}
+
+	nearest := slices.MaxFunc(answers, func(a, b match) int {
+		return cmp.Compare(providerid.Fit(a.err), providerid.Fit(b.err))
+	})
+	if errors.Is(nearest.err, providerid.ErrForeign) {
+		return match{err: nearest.err}
+	}
+	return nearest
 }
 
 // bySearch chooses for a node without a provider ID.
