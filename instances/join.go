@@ -48,7 +48,9 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 			wakeAt = awaited.deadline
 		}
 		isOverdue := awaited == nil || !now.Before(awaited.deadline)
-		makesWay := mayStay && isOverdue && e.isAnotherReadyLocked(en) || !now.Before(giveUp)
+		// Once the server is missing, the rest of the read is about deletion, and may take long.
+		isInVain := awaited != nil && en.evidence != nil
+		makesWay := isOverdue && (isInVain || mayStay && e.isAnotherReadyLocked(en)) || !now.Before(giveUp)
 		news := e.joinNews
 		e.mu.Unlock()
 
@@ -77,13 +79,14 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 }
 
 // hasResultForJoin reports whether a new call can do without a read. Kubernetes asks seldom about a
-// node that it has failed to initialize, so a failure is never older than a moment.
+// node that it has failed to initialize, so an error is never reused, and any other failure only for
+// a moment.
 func (en *entry) hasResultForJoin(now time.Time) bool {
 	s := en.status
 	if s.metadata != nil && s.metadata.err == nil {
 		return en.lookup.isFresh(now, s.part)
 	}
-	return en.lookup.task == nil && now.Before(en.lookup.due) && now.Sub(en.reads.triedAt) < minBackoff
+	return !s.isFailing() && en.lookup.task == nil && now.Before(en.lookup.due) && now.Sub(en.reads.triedAt) < minBackoff
 }
 
 // startJoinsLocked starts the reads of the joining nodes that are due. isNewCall says that Kubernetes has

@@ -236,7 +236,7 @@ func (s *search) whyIncomparable(m mapper.Matcher, records []*Server) string {
 		return ""
 	}
 
-	if !given {
+	if !given && s.list == nil {
 		return fmt.Sprintf("that compares a server's %s, and the backend gives none", value)
 	}
 	for _, server := range records {

@@ -48,12 +48,22 @@ func (r *Reader) others(ctx context.Context, q Query, only *store.List[*Server],
 	s.skip = own
 
 	var others []*Server
-	_, err := s.run(ctx, func(_ mapper.Matcher, candidates []*Server) (*Server, error) {
+	choose := func(_ mapper.Matcher, candidates []*Server) (*Server, error) {
 		others = slices.DeleteFunc(candidates, func(server *Server) bool { return server.ID.Equal(own) })
 		if len(others) == 0 {
 			return nil, nil
 		}
 		return others[0], nil
-	})
+	}
+	_, err := s.run(ctx, choose)
+
+	// A list that fails must not hide a successor that the name has found.
+	byName := slices.Contains(r.options.Matchers, mapper.ByName) || slices.Contains(r.options.Matchers, mapper.ByShortName)
+	if _, wasRead := s.named[q.Node.Name]; err != nil && byName && wasRead {
+		named, _ := s.compare(ctx, mapper.ByName, false)
+		if found, _ := choose(mapper.ByName, s.eligible(named)); found != nil {
+			err = nil
+		}
+	}
 	return others, err
 }
