@@ -1,6 +1,6 @@
 package instances_test
 
-// The request budget: "make budget" prints it, and docs/performance.md explains it.
+// The request budget: "make budget" prints it, and docs/dev/performance.md explains it.
 
 import (
 	"context"

@@ -1,7 +1,7 @@
 package instances
 
 // This file holds what the adapter remembers: one entry for each Node, and the indexes over them.
-// docs/architecture.md follows a call through the other files.
+// docs/dev/architecture.md follows a call through the other files.
 
 import (
 	"sync"

@@ -20,7 +20,7 @@ import (
 
 var printBudget = flag.Bool("budget", false, "also run the budget case with no cache, and print its row")
 
-// TestBudget is case N of docs/performance.md.
+// TestBudget is case N of docs/dev/performance.md.
 func TestBudget(t *testing.T) {
 	const what, bar = "AWS: a later sweep of 500 tagged nodes in an account of 50,000", 2
 	got := laterSweep(t, 30*time.Second)
