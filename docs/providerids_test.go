@@ -251,3 +251,18 @@ func TestTheRecipeForTwoFormsInACluster(t *testing.T) {
 		})
 	})
 }
+
+func TestAnUnknownRegionIsLeftAlone(t *testing.T) {
+	combined, err := twoforms.New(&twoforms.Region{Name: "north"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for id, want := range map[string]instances.Reason{
+		"x://west/100": instances.ReasonForeignProviderID,
+		"x://north/1x": instances.ReasonMalformedProviderID,
+	} {
+		if d := combined.Decide(t.Context(), fake.Node("n", fake.ProviderID(id))); d.Reason != want {
+			t.Errorf("%s: got %+v, want %s", id, d, want)
+		}
+	}
+}

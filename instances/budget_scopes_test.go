@@ -29,6 +29,8 @@ var scopesBudget = []budgetCase{
 	{"Q1s", "the same; 1,000 ms", scaleSetSize, []measure{{requests: 2100}}, stoppedScopes(time.Second)},
 	{"Q1m", "Q1 with maxStaleness: 10m", scaleSetSize, []measure{{requests: 350}}, stoppedScopesWithLongReuse},
 	{"Q2", "Q1, and another scope's list answers 403", scaleSetSize, []measure{{requests: 2800}}, forbiddenScope},
+	{"Q3", "600 scattered servers of that cloud vanish; until all Nodes are gone", scaleSetSize,
+		[]measure{{1400, 2 * time.Minute}}, scatteredVanish},
 	{"Q4", "ForNodes for one scope's 50 nodes, cold", scaleSetSize, []measure{{requests: 1}}, oneScopesNodes},
 }
 
@@ -84,6 +86,25 @@ func stoppedScopesWithLongReuse(w *world) []measure {
 func forbiddenScope(w *world) []measure {
 	w.cloud.Inject(fake.Fault{Op: mapper.OpList, Scope: scaleSetName(stoppedSets), Err: errForbidden})
 	return stoppedScopes(usualList)(w)
+}
+
+func scatteredVanish(w *world) []measure {
+	dead := w.scaleSets(usualList, func(_, instance int) bool { return instance%10 < 3 })
+	for _, name := range dead {
+		w.cloud.Remove(name)
+	}
+
+	start := time.Now()
+	must(w, w.Start(w.ccm))
+	isThere := func(name string) bool { return w.Node(name) != nil }
+	for slices.ContainsFunc(dead, isThere) && time.Since(start) < 10*time.Minute {
+		w.after(5 * time.Second)
+	}
+	w.deleted(dead...)
+	if left := len(w.Nodes()); left != scaleSetCount*scaleSetSize-len(dead) {
+		w.Errorf("%d Nodes are left, so live ones were deleted", left)
+	}
+	return []measure{{len(w.cloud.Calls()), time.Since(start)}}
 }
 
 func oneScopesNodes(w *world) []measure {

@@ -20,6 +20,8 @@ func TestAnOptionInitializesAnExcludedNode(t *testing.T) {
 		"with a foreign ID":   {id: "metal://7"},
 		"with an ID of ours":  {id: providerID("7")},
 		"with a malformed ID": {id: "fake://"},
+		"without an ID":       {},
+		"with a --node-ip":    {id: "metal://7", nodeIP: "192.0.2.7"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bothWays(t, func(w *world) {

@@ -38,7 +38,7 @@ func memberNode(name string) *v1.Node {
 }
 
 func TestFailingKeysDoNotPauseAHealthyOne(t *testing.T) {
-	for _, failing := range []int{9} {
+	for _, failing := range []int{9, 60} {
 		t.Run(fmt.Sprint(failing, " keys fail"), func(t *testing.T) {
 			fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, _ *fakecluster.Cluster) {
 				cloud := fake.New(fake.Server{Name: "healthy"})

@@ -213,7 +213,7 @@ func TestLoadBalancerLookupsListByScope(t *testing.T) {
 }
 
 func TestASuccessorInAnotherScopeIsFound(t *testing.T) {
-	for _, size := range []int{2, 15} {
+	for _, size := range []int{2, 15, 120} {
 		t.Run(fmt.Sprint(size, " servers"), func(t *testing.T) {
 			run(t, func(w *world) {
 				w.scaleSet("b", 3)
