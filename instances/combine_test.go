@@ -265,8 +265,8 @@ func TestANodeWithoutAnIDGetsOneBackOffAndOneEvent(t *testing.T) {
 		if want := []string{"KubeletReporting=1", "KubeletReporting"}; !slices.Equal(story, want) {
 			w.Errorf("got %v, want %v", story, want)
 		}
-		if vms, metal := len(w.cloud.Calls()), len(w.metal.Calls()); vms != 2 || metal != 2 {
-			w.Errorf("%d and %d requests in the last 8 minutes, want one of each part every 4", vms, metal)
+		if vms, metal := len(w.cloud.Calls()), len(w.metal.Calls()); vms != 8 || metal != 8 {
+			w.Errorf("%d and %d requests in the last 8 minutes, want one of each part every minute", vms, metal)
 		}
 	})
 }

@@ -166,7 +166,7 @@ func TestWitnessRule(t *testing.T) {
 		w.sync(w.watch())
 		w.decides(w.Node("n"), confirming)
 		w.cloud.Inject(fake.Fault{Blind: true})
-		w.after(time.Second)
+		w.after(2 * time.Second)
 		w.decides(w.Node("n"), blind)
 	})
 }

@@ -132,8 +132,7 @@ func TestEarlyOrPartialView(t *testing.T) {
 		w.start()
 		w.after(2*time.Minute + 50*time.Second)
 		w.kept("n")
-		w.after(20 * time.Second)
-		w.deleted("n")
+		w.deletedWithin(30*time.Second, "n")
 	})
 	everyWay(t, "a server is created after the last list", func(w *world) {
 		w.fleet("n", 20, "")

@@ -90,6 +90,8 @@ type miss struct {
 	// it missed the server.
 	seq   uint64
 	since time.Time
+	// isAnotherMachine says that the read returned a server, but not the node's own.
+	isAnotherMachine bool
 }
 
 func (m miss) isShownBy(read store.Stamp) bool {
@@ -107,6 +109,7 @@ func (e *engine) newMiss(en *entry, l lookup) miss {
 	// One sight of a peer must not vouch for two misses.
 	maxAge := min(recentRead, e.rulesFor(en.part).MissInterval/2)
 	m := miss{entry: en, seq: l.read.Seq, since: l.read.Time.Add(-maxAge)}
+	m.isAnotherMachine = l.finding.isAnotherMachine()
 	if en.evidence != nil {
 		m.seq = en.evidence.firstMiss.Seq
 	}
@@ -139,7 +142,7 @@ func (e *engine) checkPeers(ctx context.Context, en *entry, l lookup) peers {
 	worst := peers{sight: peersUnchecked}
 	var cameBack uint64
 	for _, place := range places {
-		result := e.checkPlace(ctx, place, m, l.finding.isAnotherMachine())
+		result := e.checkPlace(ctx, place, m)
 		cameBack = max(cameBack, result.cameBack)
 		if result.sight > worst.sight {
 			worst = result
@@ -191,7 +194,7 @@ func (e *engine) placesLocked(en *entry) []place {
 }
 
 // checkPlace reads peers in one place and, unless one's own server is found, in the rest of its part.
-func (e *engine) checkPlace(ctx context.Context, at place, m miss, isAnotherMachine bool) peers {
+func (e *engine) checkPlace(ctx context.Context, at place, m miss) peers {
 	near, seesOwn := e.survey(ctx, at, m)
 	far, seesOwnInPart := near, seesOwn
 	if !seesOwn && at.domain != nil {
@@ -222,9 +225,9 @@ func (e *engine) checkPlace(ctx context.Context, at place, m miss, isAnotherMach
 	switch {
 	case seesOwn:
 		result.sight = peerVisible
-	case isAnotherMachine && (near.reportingReplaced || far.reportingReplaced):
+	case m.isAnotherMachine && (near.reportingReplaced || far.reportingReplaced):
 		result.sight = peersReplaced
-	case seesAnother && (!isAnotherMachine || !near.anyReports):
+	case seesAnother && (!m.isAnotherMachine || !near.anyReports):
 		result.sight = peerVisible
 	case near.reportingMissing:
 		result.sight = peersHidden

@@ -252,7 +252,7 @@ func TestGoneIsNotSaidOfAnotherCopyOfTheNode(t *testing.T) {
 func TestGoneIsCheckedAgainstTheListerAfterASlowRead(t *testing.T) {
 	for name, change := range map[string]fake.NodeOption{
 		"the kubelet reports":    ready,
-		"a new heartbeat":        silent,
+		"a new heartbeat":        func(n *v1.Node) { n.Status.Conditions[0].LastHeartbeatTime.Time = time.Now() },
 		"the Node is excluded":   fake.Label("edge", ""),
 		"it has its provider ID": fake.ProviderID("fake://another"),
 	} {

@@ -68,6 +68,10 @@ func (e *engine) survey(ctx context.Context, at place, m miss) (_ census, seesOw
 		seesOwn := m.isShownBy(view.own)
 		isOver := c != nil && !c.ended.IsZero()
 		isReusable := isOver && (time.Now().Before(c.reuseUntil) || checks >= 3)
+		if isReusable && checks == 0 && c.census.reportingReplaced && !m.isAnotherMachine {
+			// Any server under a peer's ID vouches for a miss, but only if the sight of it is recent.
+			isReusable = m.seesAnotherMachine(view)
+		}
 		if !seesOwn && !isReusable && (c == nil || isOver) {
 			c = e.startCheckLocked(ctx, at, m)
 		}
@@ -160,8 +164,11 @@ func (e *engine) candidatesLocked(at place, limit int) []candidate {
 	for en := range e.membersLocked(at) {
 		// A silent node that is missing is read every few seconds anyway.
 		c := candidate{entry: en, scope: en.scope, reports: mapper.Reporting(en.node)}
-		if en.evidence != nil && (!c.reports || time.Since(en.evidence.lastMiss) < minCheckReuse) {
-			continue
+		if en.evidence != nil {
+			wasJustMissed := en.evidence.finding == serverMissing && time.Since(en.evidence.lastMiss) < minCheckReuse
+			if !c.reports || wasJustMissed {
+				continue
+			}
 		}
 		// Each of these makes a peer less likely to be found than all those after it do together.
 		wasNotFound := !en.reads.found && (en.status.trouble != nil || !en.reads.triedAt.IsZero())

@@ -42,7 +42,8 @@ func (m *mismatch) Unwrap() error { return m.kind }
 
 func (m *mismatch) Error() string {
 	if len(m.text) > maxLength || len(m.normalized) > maxLength {
-		return fmt.Sprintf("%v %.60q: it is longer than %d bytes", m.kind, m.text, maxLength)
+		return fmt.Sprintf("%v %.60q: it is longer than %d bytes, and should look like %s",
+			m.kind, m.text, maxLength, m.codec.forms[0].text)
 	}
 	if errors.Is(m.kind, ErrForeign) {
 		return fmt.Sprintf("%v %q: ours look like %s", m.kind, m.text, m.codec.forms[0].text)

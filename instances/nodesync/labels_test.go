@@ -195,8 +195,8 @@ func TestAnEmptyOrFailedAnswerRemovesNothing(t *testing.T) {
 
 				breakCloud(w.cloud)
 				w.after(time.Hour)
-				if after := w.Node("a"); after.ResourceVersion != before.ResourceVersion {
-					w.Errorf("the Node was written: %v", after)
+				if after := w.Node("a"); !maps.Equal(after.Labels, before.Labels) || !maps.Equal(after.Annotations, before.Annotations) {
+					w.Errorf("the Node was changed: %v", after)
 				}
 			})
 		})

@@ -152,8 +152,13 @@ func TestTheTimeStartsAgain(t *testing.T) {
 			w.must(w.UpdateStatus("a", notReady))
 			w.must(w.UpdateStatus("a", silent))
 		},
-		"the informer misses a report": func(w *world) { w.must(w.UpdateStatus("a", silent)) },
-		"the CCM restarts":             (*world).start,
+		"the informer misses a report": func(w *world) {
+			w.must(w.UpdateStatus("a", func(node *v1.Node) {
+				notReady(node)
+				silent(node)
+			}))
+		},
+		"the CCM restarts": (*world).start,
 		"the Node is replaced": func(w *world) {
 			node := w.Node("a")
 			w.must(w.Delete("a"))

@@ -207,9 +207,7 @@ func TestAKubeletThatContradictsTheCloudIsHeld(t *testing.T) {
 
 				w.cloud.Inject(fake.Fault{ID: "denied", Blind: true})
 				contradict(w)
-				w.must(w.UpdateStatus("denied", func(node *v1.Node) {
-					node.Status.Conditions[0].Status = v1.ConditionUnknown
-				}))
+				w.must(w.UpdateStatus("denied", fake.Ready(v1.ConditionUnknown)))
 				w.held("denied")
 			})
 		})
