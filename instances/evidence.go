@@ -96,7 +96,7 @@ func (e evidence) afterMiss(l lookup, interval time.Duration) evidence {
 		e.denials = e.denials.plus(l, interval)
 		e.deniedDirectly = e.deniedDirectly || l.direct
 	}
-	if l.searched && len(l.namesakes) == 0 {
+	if l.searched && !l.searchedOneScope && len(l.namesakes) == 0 {
 		e.noSuccessorAtFirst = true
 	}
 

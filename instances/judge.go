@@ -1,7 +1,7 @@
 package instances
 
 // This file holds every rule for deleting a Node. It does no I/O and reads no clock. docs/deletion.md
-// has the same rules in the same order.
+// describes the rules for users.
 
 import (
 	"slices"
@@ -176,6 +176,9 @@ func (d Deletion) weigh(e evidence, f facts) (outcome, evidence) {
 		return outcome{}, e
 	}
 	o.nextAt = o.goesAt
+	if d.Never {
+		o.goesAt = time.Time{}
+	}
 	return o, e
 }
 

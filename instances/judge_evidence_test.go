@@ -126,6 +126,7 @@ func TestEvidenceThatNoSuccessorWasThere(t *testing.T) {
 	}{
 		"the search found none": {func(l *lookup) { l.searched = true }, true},
 		"it failed":             {func(*lookup) {}, false},
+		"it covered one scope":  {func(l *lookup) { l.searched, l.searchedOneScope = true, true }, false},
 		"it found a namesake":   {func(l *lookup) { l.searched, l.namesakes = true, []*cloud.Server{{}} }, false},
 	} {
 		e := evidenceAfter(nodeWith(v1.ConditionUnknown), missAt(0, tc.search))

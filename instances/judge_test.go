@@ -303,3 +303,12 @@ func TestIsAnnounced(t *testing.T) {
 		}
 	}
 }
+
+func TestNoDeletionIsAnnouncedWhileDeletionIsOff(t *testing.T) {
+	s := thirdMiss()
+	firstMiss(s)
+	neverDeleting(s)
+	if o, _ := s.rules.judge(s.evidence, s.facts); o.held != ReasonConfirmingAbsence || !o.goesAt.IsZero() {
+		t.Errorf("got %s and a deletion at %v, want ConfirmingAbsence and no time", o.held, o.goesAt)
+	}
+}

@@ -70,6 +70,8 @@ type lookup struct {
 	// that this is known.
 	namesakes []*cloud.Server
 	searched  bool
+	// searchedOneScope says that the search may have covered only the scope of the node's own server.
+	searchedOneScope bool
 }
 
 // missedAt returns the latest time at which the cloud may have missed the server. A second is ignored,
@@ -300,6 +302,7 @@ func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup 
 	id, _ := reader.ParseID(s.node)
 	namesakes, err := reader.Namesakes(ctx, q, id, direct)
 	l.namesakes, l.searched = namesakes, err == nil
+	l.searchedOneScope = !direct && q.Scope != ""
 	return l
 }
 

@@ -158,7 +158,7 @@ func (e *engine) updateLocked(node *v1.Node, r route, at placement) *entry {
 		en.part.whole.changed()
 	}
 	if isReady(node) || mapper.Reporting(old) != mapper.Reporting(node) {
-		en.power = nil // A machine that shuts down goes from not Ready to silent.
+		en.forgetPower() // A machine that shuts down goes from not Ready to silent.
 	}
 	if isReady(node) {
 		en.reported.becameReady()
@@ -257,6 +257,7 @@ func (e *engine) removeLocked(en *entry) {
 	if task := en.lookup.task; task != nil {
 		task.cancel()
 	}
+	en.forgetPower()
 	delete(e.entries, en.node.Name)
 }
 

@@ -33,6 +33,14 @@ func powerJob(en *entry) *job {
 	return &en.power.job
 }
 
+// forgetPower drops the power state, and ends a read of it that is under way.
+func (en *entry) forgetPower() {
+	if en.power != nil && en.power.task != nil {
+		en.power.task.cancel()
+	}
+	en.power = nil
+}
+
 func powerClass(en *entry) request.Class {
 	if en.power.err != nil {
 		return request.Retry

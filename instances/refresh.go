@@ -51,7 +51,7 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 		case needDirectRead:
 			r.direct = true
 			again := e.lookUp(ctx, s, r)
-			again.namesakes, again.searched = l.namesakes, l.searched
+			again.namesakes, again.searched, again.searchedOneScope = l.namesakes, l.searched, l.searchedOneScope
 			if again.finding == serverFound {
 				again.listing = omitted
 			}

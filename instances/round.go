@@ -132,7 +132,7 @@ func (e *engine) await(ctx context.Context, en *entry, k kind) (isFresh bool) {
 	return t.stored
 }
 
-// wait reports whether the task has ended by the deadline. A read that takes no time always has.
+// wait reports whether the task has ended by the deadline. It yields once, for a read that takes no time.
 func (t *task) wait(ctx context.Context, deadline time.Time) bool {
 	timer := time.NewTimer(max(time.Until(deadline), time.Microsecond))
 	defer timer.Stop()

@@ -105,7 +105,8 @@ var decisionRules = map[string][]rule{
 			"a direct denial is remembered",
 			"«e.deniedDirectly» || l.direct", "false", "TestEvidenceThatAServerCameBack",
 		},
-		{"a failed search lacks no successor", "l.searched", "true", "TestEvidenceThatNoSuccessorWasThere"},
+		{"a failed search lacks no successor", "if «l.searched» &&", "true", "TestEvidenceThatNoSuccessorWasThere"},
+		{"a search of one scope lacks no successor", "!l.searchedOneScope", "true", "TestEvidenceThatNoSuccessorWasThere"},
 		{
 			"nor does one that finds a namesake",
 			"len(l.namesakes) == 0", "true", "TestEvidenceThatNoSuccessorWasThere",
