@@ -72,6 +72,8 @@ type lookup struct {
 	searched  bool
 	// searchedOneScope says that the search may have covered only the scope of the node's own server.
 	searchedOneScope bool
+	// isBusy says that many requests were waiting when this one ended.
+	isBusy bool
 }
 
 // missedAt returns the latest time at which the cloud may have missed the server. A second is ignored,
@@ -277,7 +279,8 @@ func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup 
 	}
 	// The misses themselves come first when the quota is short. A list costs no more for many nodes.
 	reader := s.part.reader
-	if s.isAbsent() && !s.takenOver && l.direct && reader.Backlog() > busyBacklog {
+	l.isBusy = l.direct && reader.Backlog() > busyBacklog
+	if l.isBusy && s.isAbsent() && !s.takenOver {
 		return l
 	}
 

@@ -47,7 +47,8 @@ type Options struct {
 	// Exclude, if set, reports whether to leave a node alone. It must not block.
 	Exclude func(*v1.Node) bool
 	// InitializeExcluded lifts the uninitialized taint from the nodes that are left alone for either of
-	// those, and gives them nothing. Leave it off if another CCM serves them.
+	// those, and gives them nothing. Leave it off if another CCM serves them. For a node that has no provider
+	// ID, or has a --node-ip, it takes [Adapter.Initialize].
 	InitializeExcluded bool
 
 	// TagLabels maps a server's tag to the label of its Node that gets the tag's value.

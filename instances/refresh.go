@@ -207,6 +207,10 @@ func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
 		return now
 	case o.waiting:
 		due := l.read.Time.Add(waitingInterval)
+		if l.isBusy {
+			// No successor is searched for now, so a read that does not count as a miss would be wasted.
+			due = latest(due, l.read.Time.Add(min(l.part.options.Deletion.MissInterval, shortGap)))
+		}
 		if !o.nextAt.IsZero() && o.nextAt.Before(due) {
 			return o.nextAt
 		}

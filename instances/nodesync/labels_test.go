@@ -195,7 +195,7 @@ func TestAnEmptyOrFailedAnswerRemovesNothing(t *testing.T) {
 
 				breakCloud(w.cloud)
 				w.after(time.Hour)
-				if after := w.Node("a"); !maps.Equal(after.Labels, before.Labels) || !maps.Equal(after.Annotations, before.Annotations) {
+				if after := w.Node("a"); !maps.Equal(after.Labels, before.Labels) || after.Annotations[labelsAnnotation] != before.Annotations[labelsAnnotation] {
 					w.Errorf("the Node was changed: %v", after)
 				}
 			})

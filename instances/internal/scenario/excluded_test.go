@@ -27,6 +27,7 @@ func TestAnOptionInitializesAnExcludedNode(t *testing.T) {
 			bothWays(t, func(w *world) {
 				w.options.ExcludeSelector = unmanagedLabel
 				w.options.InitializeExcluded = true
+				w.writes = w.writes || c.id == "" || c.nodeIP != "" // Kubernetes' controller refuses these two.
 				w.start()
 
 				addresses := []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "192.0.2.7"}}
