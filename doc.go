@@ -13,7 +13,7 @@
 //	instances/observe            metrics and Node events
 //	instances/nodeaddr           which addresses a node gets, in what order
 //	instances/nodesync           a controller that keeps Nodes' labels and taints up to date
-//	mapper                       finding a node's server, through a cache
+//	mapper                       what a backend implements, and look-ups for load balancer code
 //	mapper/restapi               JSON over HTTP, for a cloud without an SDK
 //	mapper/nodegroup             groups of servers, and cluster validation
 //	mapper/nodegroup/clusterapi  groups declared by Cluster API objects

@@ -5,13 +5,12 @@ package docs_test
 import (
 	"context"
 	"errors"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
-	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/instancekit/instancekit/docs/internal/acme"
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/mapper"
 	"github.com/instancekit/instancekit/providerid"
 )
@@ -32,6 +31,10 @@ func (b backend) LookupByName(ctx context.Context, q mapper.Query) ([]*acme.VM, 
 	return b.api.Search(ctx, q.Name) // near matches are filtered out for you
 }
 
+func (b backend) List(ctx context.Context, o mapper.ListOptions) (page []*acme.VM, next string, err error) {
+	return b.api.Page(ctx, o.Token)
+}
+
 func (backend) State(vm *acme.VM) mapper.State {
 	return map[string]mapper.State{"on": mapper.StateRunning, "off": mapper.StateStopped}[vm.Power]
 }
@@ -45,6 +48,13 @@ func (backend) Metadata(_ context.Context, _ *v1.Node, vm *acme.VM) (instances.M
 	return instances.Metadata{Type: vm.Size, Zone: vm.Zone, Addresses: []v1.NodeAddress{ip}}, nil
 }
 
-func NewInstancesV2(api *acme.Client) (cloudprovider.InstancesV2, error) {
-	return instances.New(backend{api}, ids, instances.Options{MaxStaleness: 30 * time.Second})
+type config struct {
+	Token string `json:"token" env:"ACME_TOKEN" required:"true"`
+}
+
+var provider = ccm.Provider[config, *acme.VM]{
+	Name: "acme",
+	New: func(_ context.Context, s ccm.Setup[config]) (*instances.Instances[*acme.VM], error) {
+		return instances.New(backend{acme.NewClient(s.Config.Token)}, ids, s.Options)
+	},
 }

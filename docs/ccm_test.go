@@ -135,7 +135,7 @@ func newParts(_ context.Context, s ccm.Setup[partsConfig]) ([]ccm.Part, error) {
 var twoAPIs = ccm.Provider[partsConfig, *acme.VM]{Name: "acme", NewParts: newParts}
 
 func TestThePartsTakeTheGuidesConfig(t *testing.T) {
-	page, err := os.ReadFile("parts.md")
+	page, err := os.ReadFile("ccm.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/instancekit/instancekit/docs/internal/acme"
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/instances"
 )
 
 // files reads every file of the checkout that has the extension, by path.
@@ -78,10 +79,22 @@ func TestTheREADMEListsEveryPage(t *testing.T) {
 	}
 }
 
+func TestTheManualCanBeReadInOneSitting(t *testing.T) {
+	var words int
+	for path, page := range files(t, ".md") {
+		if path == filepath.Join("..", "README.md") || filepath.Dir(path) == filepath.Join("..", "docs") {
+			words += len(strings.Fields(page))
+		}
+	}
+	if words > 12_000 {
+		t.Errorf("the README and docs/*.md have %d words; cut them to 12,000, or move detail into godoc", words)
+	}
+}
+
 func TestTheREADMEsBackendWorks(t *testing.T) {
 	api := acme.NewClient("token")
 	id := api.Create("worker-1")
-	adapter, err := NewInstancesV2(api)
+	adapter, err := instances.New(backend{api}, ids, instances.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

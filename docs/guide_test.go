@@ -7,35 +7,26 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
+	clientfake "k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/record"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/instancekit/instancekit/docs/internal/acme"
 	"github.com/instancekit/instancekit/fake"
-	"github.com/instancekit/instancekit/fake/fakecluster"
 	"github.com/instancekit/instancekit/instances"
 	"github.com/instancekit/instancekit/instances/backendtest"
-	"github.com/instancekit/instancekit/instances/ccm"
 	"github.com/instancekit/instancekit/instances/observe"
 	"github.com/instancekit/instancekit/mapper"
-	"github.com/instancekit/instancekit/mapper/restapi"
 	"github.com/instancekit/instancekit/providerid"
 )
-
-func (b backend) List(ctx context.Context, o mapper.ListOptions) (page []*acme.VM, next string, err error) {
-	return b.api.Page(ctx, o.Token)
-}
 
 func TestConformance(t *testing.T) {
 	api := acme.NewClient("token") // of a mock, or of a real account
@@ -52,53 +43,6 @@ func TestConformance(t *testing.T) {
 		PageSize:     2,
 		Capabilities: instances.Capabilities{ServerLister: true},
 	})
-}
-
-func TestANodeIsInitialized(t *testing.T) {
-	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, cluster *fakecluster.Cluster) {
-		api := acme.NewClient("token")
-		id := api.Create("worker-1")
-		adapter, err := NewInstancesV2(api)
-		if err := errors.Join(err, cluster.Start(adapter), cluster.Add(fake.Node("worker-1", fake.Uninitialized()))); err != nil {
-			t.Fatal(err)
-		}
-		time.Sleep(time.Minute) // on a virtual clock
-		if got := cluster.Node("worker-1").Spec.ProviderID; got != "acme://"+id {
-			t.Errorf("the provider ID is %q", got)
-		}
-	})
-}
-
-type inMemory struct{ http.Handler }
-
-func (m inMemory) RoundTrip(r *http.Request) (*http.Response, error) {
-	reply := httptest.NewRecorder()
-	m.ServeHTTP(reply, r)
-	return reply.Result(), nil
-}
-
-func TestHTTPOnTheVirtualClock(t *testing.T) {
-	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, _ *fakecluster.Cluster) {
-		slow := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			time.Sleep(time.Hour)
-			fmt.Fprint(w, 7)
-		})
-		api := restapi.Client{Endpoint: "http://127.0.0.1", Token: "token", Transport: inMemory{slow}}
-		if got, err := restapi.Get[int](t.Context(), api, nil, "n"); got != 7 {
-			t.Errorf("got %d, %v", got, err)
-		}
-	})
-}
-
-type config struct {
-	Token string `json:"token" env:"ACME_TOKEN" required:"true"`
-}
-
-var provider = ccm.Provider[config, *acme.VM]{
-	Name: "acme",
-	New: func(_ context.Context, s ccm.Setup[config]) (*instances.Instances[*acme.VM], error) {
-		return instances.New(backend{acme.NewClient(s.Config.Token)}, ids, s.Options)
-	},
 }
 
 func TestTheGuidesCCMExplainsANode(t *testing.T) {
@@ -147,14 +91,16 @@ type cloud struct {
 }
 
 func newCloud(api *acme.Client, recorder record.EventRecorder) (*cloud, error) {
-	adapter, err := instances.New(backend{api}, ids, instances.Options{
-		MaxStaleness: 30 * time.Second,
-		Hooks:        observe.WithEvents(observe.WithMetrics(instances.Hooks{}), recorder), // optional
-	})
+	hooks := observe.WithEvents(observe.WithMetrics(instances.Hooks{}), recorder)
+	adapter, err := instances.New(backend{api}, ids, instances.Options{Hooks: hooks})
 	return &cloud{instances: adapter}, err
 }
 
 func (c *cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return c.instances, true }
+
+func (c *cloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
+	c.instances.Initialize(clients, stop)
+}
 
 func (c *cloud) SetInformers(factory informers.SharedInformerFactory) {
 	c.instances.SetInformers(factory)
@@ -177,7 +123,12 @@ func TestAnExistingCCMSharesTheMapper(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var _ cloudprovider.InformerUser = c
+	client := clientfake.NewSimpleClientset()
+	factory := informers.NewSharedInformerFactory(client, 0)
+	c.Initialize(oneClient{client: client}, t.Context().Done())
+	c.SetInformers(factory)
+	factory.Start(t.Context().Done())
+
 	ips, err := c.targets(t.Context(), []*v1.Node{fake.Node("absent"), fake.Node("worker-1")})
 	if adapter, _ := c.InstancesV2(); adapter == nil || fmt.Sprint(ips) != "[192.0.2.1]" || !errors.Is(err, mapper.ErrNotFound) {
 		t.Errorf("got %v, %v", ips, err)

@@ -1,6 +1,6 @@
 package docs_test
 
-// This file has the code of sync.md.
+// This file runs package nodesync in an existing CCM.
 
 import (
 	"testing"
@@ -29,6 +29,7 @@ type syncedCloud struct {
 func (c *syncedCloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
 	c.client = clients.ClientOrDie("node-sync-controller")
 	c.stop = stop
+	c.instances.Initialize(clients, stop)
 }
 
 func (c *syncedCloud) SetInformers(factory informers.SharedInformerFactory) {
@@ -46,6 +47,8 @@ type oneClient struct {
 }
 
 func (c oneClient) ClientOrDie(string) kubernetes.Interface { return c.client }
+
+func (c oneClient) Client(string) (kubernetes.Interface, error) { return c.client, nil }
 
 func TestAnExistingCCMSyncsItsNodes(t *testing.T) {
 	fakecluster.Test(t, fakecluster.Options{}, func(t *testing.T, cluster *fakecluster.Cluster) {

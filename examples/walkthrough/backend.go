@@ -12,41 +12,22 @@ import (
 	"github.com/instancekit/instancekit/providerid"
 )
 
-// These have the fields that we need of the API's JSON.
-type (
-	server struct{ ID, Name, Status, Size, Zone string }
-	port   struct{ IP string }
-)
+var ids = providerid.MustCompile(providerid.Spec{Format: "acme://{id}"})
 
-// A backend reads one region.
-type backend struct {
-	api    restapi.Client
-	region string
-	ids    *providerid.Codec
-	ports  *mapper.Related[port]
-}
+type server struct{ ID, Name, Status, Size, Zone, IP string }
 
-func newBackend(api restapi.Client, region string) (backend, error) {
-	ids, err := providerid.Compile(providerid.Spec{
-		Format: "acme://{region}/{id}",
-		Pinned: map[string]string{"region": region},
-	})
-	portsOf := func(ctx context.Context, serverID string) ([]port, error) {
-		return restapi.Get[[]port](ctx, api, nil, region, "servers", serverID, "ports")
-	}
-	return backend{api, region, ids, mapper.NewRelated("ports", portsOf, nil)}, err
-}
+type backend struct{ api restapi.Client }
 
 func (b backend) LookupByID(ctx context.Context, id providerid.ID) (server, error) {
-	return restapi.Get[server](ctx, b.api, nil, b.region, "servers", id.Value())
+	return restapi.Get[server](ctx, b.api, nil, "servers", id.Value())
 }
 
 func (b backend) LookupByName(ctx context.Context, q mapper.Query) ([]server, error) {
-	return restapi.Get[[]server](ctx, b.api, url.Values{"name": {q.Name}}, b.region, "servers")
+	return restapi.Get[[]server](ctx, b.api, url.Values{"name": {q.Name}}, "servers")
 }
 
 func (b backend) List(ctx context.Context, _ mapper.ListOptions) (page []server, next string, err error) {
-	page, err = restapi.Get[[]server](ctx, b.api, nil, b.region, "servers")
+	page, err = restapi.Get[[]server](ctx, b.api, nil, "servers")
 	return page, "", err
 }
 
@@ -54,15 +35,11 @@ func (backend) State(s server) mapper.State {
 	return map[string]mapper.State{"on": mapper.StateRunning, "off": mapper.StateStopped}[s.Status]
 }
 
-func (b backend) Identify(s server) mapper.Identity {
-	return mapper.Identity{ID: b.ids.ID(b.region, s.ID), Name: s.Name}
+func (backend) Identify(s server) mapper.Identity {
+	return mapper.Identity{ID: ids.ID(s.ID), Name: s.Name}
 }
 
-func (b backend) Metadata(ctx context.Context, _ *v1.Node, s server) (instances.Metadata, error) {
-	ports, err := b.ports.Get(ctx, s.ID)
-	metadata := instances.Metadata{Type: s.Size, Region: b.region, Zone: s.Zone}
-	for _, p := range ports {
-		metadata.Addresses = append(metadata.Addresses, v1.NodeAddress{Type: v1.NodeInternalIP, Address: p.IP})
-	}
-	return metadata, err
+func (backend) Metadata(_ context.Context, _ *v1.Node, s server) (instances.Metadata, error) {
+	ip := v1.NodeAddress{Type: v1.NodeInternalIP, Address: s.IP}
+	return instances.Metadata{Type: s.Size, Zone: s.Zone, Addresses: []v1.NodeAddress{ip}}, nil
 }

@@ -1,4 +1,4 @@
-// Command acme-ccm is the cloud controller manager of the made-up cloud Acme.
+// Command acme-ccm is Acme's cloud controller manager.
 package main
 
 import (
@@ -14,27 +14,15 @@ type config struct {
 	Token    string `json:"token" env:"ACME_TOKEN" required:"true"`
 }
 
-func newParts(_ context.Context, s ccm.Setup[config]) ([]ccm.Part, error) {
-	api := restapi.Client{Endpoint: s.Config.Endpoint, Token: s.Config.Token}
-	if err := api.Validate(); err != nil {
-		return nil, err
-	}
-
-	var parts []ccm.Part
-	for _, region := range []string{"north", "south"} {
-		b, err := newBackend(api, region)
-		if err != nil {
+var provider = ccm.Provider[config, server]{
+	Name: "acme",
+	New: func(_ context.Context, s ccm.Setup[config]) (*instances.Instances[server], error) {
+		api := restapi.Client{Endpoint: s.Config.Endpoint, Token: s.Config.Token}
+		if err := api.Validate(); err != nil {
 			return nil, err
 		}
-		adapter, err := instances.New(b, b.ids, s.PartOptions(region, s.Options))
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, ccm.NewPart(region, adapter))
-	}
-	return parts, nil
+		return instances.New(backend{api}, ids, s.Options)
+	},
 }
-
-var provider = ccm.Provider[config, server]{Name: "acme", NewParts: newParts}
 
 func main() { ccm.Main(provider) }

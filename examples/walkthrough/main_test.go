@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/instancekit/instancekit/examples/walkthrough/internal/acmeapi"
+	"github.com/instancekit/instancekit/examples/walkthrough/acme"
 )
 
 func read(t *testing.T, path string) string {
@@ -21,10 +21,12 @@ func read(t *testing.T, path string) string {
 
 func explain(t *testing.T) string {
 	t.Helper()
-	api := httptest.NewServer(acmeapi.Handler())
+	cloud := &acme.Mock{}
+	cloud.Create("worker-1")
+	api := httptest.NewServer(cloud)
 	defer api.Close()
 
-	t.Setenv("ACME_TOKEN", acmeapi.Token)
+	t.Setenv("ACME_TOKEN", acme.Token)
 	configFile := filepath.Join(t.TempDir(), "config.yaml")
 	if err := os.WriteFile(configFile, []byte("endpoint: "+api.URL), 0o600); err != nil {
 		t.Fatal(err)
@@ -45,7 +47,11 @@ func explain(t *testing.T) string {
 
 func TestThePageHasTheWholeProgramAndItsOutput(t *testing.T) {
 	page := read(t, "../../docs/walkthrough.md")
-	for _, block := range []string{read(t, "backend.go"), read(t, "main.go"), read(t, "nodes.yaml"), explain(t)} {
+	blocks := []string{explain(t)}
+	for _, file := range []string{"backend.go", "backend_test.go", "shadow_test.go", "main.go", "nodes.yaml"} {
+		blocks = append(blocks, read(t, file))
+	}
+	for _, block := range blocks {
 		if block == "" || !strings.Contains(page, "\n"+block+"```\n") {
 			t.Errorf("the page lacks this block:\n%s", block)
 		}

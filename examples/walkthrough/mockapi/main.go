@@ -1,4 +1,4 @@
-// Command mockapi serves the walk-through's cloud on a loopback port.
+// Command mockapi serves the walk-through's cloud on a loopback port, with the server worker-1.
 package main
 
 import (
@@ -7,14 +7,17 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/instancekit/instancekit/examples/walkthrough/internal/acmeapi"
+	"github.com/instancekit/instancekit/examples/walkthrough/acme"
 )
 
 func main() {
 	port := flag.String("port", "8470", "the port on 127.0.0.1")
 	flag.Parse()
 
-	server := http.Server{Addr: "127.0.0.1:" + *port, Handler: acmeapi.Handler(), ReadHeaderTimeout: time.Minute}
+	cloud := &acme.Mock{}
+	cloud.Create("worker-1")
+
+	server := http.Server{Addr: "127.0.0.1:" + *port, Handler: cloud, ReadHeaderTimeout: time.Minute}
 	log.Print("serving on http://", server.Addr)
 	log.Fatal(server.ListenAndServe())
 }
