@@ -23,7 +23,7 @@ var decisionRules = map[string][]rule{
 			"the heartbeat is that of the read",
 			"!heartbeatOf(f.lookup.node).Equal(heartbeatOf(node))", "false", "TestJudge",
 		},
-		{"never", "d.Never", "false", "TestJudge"},
+		{"never", "if «d.Never» {\n\t\treturn", "false", "TestJudge"},
 		{"witnesses can be turned off", "d.Witnesses == 0", "false", "TestJudge"},
 		{"the peers are checked", "if «peers.sight == peersUnchecked» {", "false", "TestJudge"},
 		{
@@ -128,7 +128,7 @@ var decisionRules = map[string][]rule{
 		},
 		{"a report starts the counts again", "«reports» || hasBeaten", "false", "TestEvidenceOfMisses"},
 		{"a heartbeat starts the counts again", "reports || «hasBeaten»", "false", "TestEvidenceOfMisses"},
-		{"a heartbeat counts once", "e.heartbeat = heartbeatOf(node)", leftOut, "TestEvidenceOfMisses"},
+		{"a heartbeat counts once", "e.heartbeat = latest(e.heartbeat, heartbeatOf(node))", leftOut, "TestEvidenceOfMisses"},
 		{
 			"another machine was not denied",
 			"node.Status.NodeInfo.SystemUUID != e.systemUUID", "false", "TestEvidenceThatAServerCameBack",
