@@ -59,7 +59,7 @@ var factRules = map[string][]rule{
 		{"another machine under a peer's ID shows the domain", "case «seesAnother» &&", "false", "TestWhatPeersShow"},
 		{
 			"but not to another machine while a peer reports",
-			"!isAnotherMachine || !near.anyReports", "true", "TestWhatPeersShow",
+			"!m.isAnotherMachine || !near.anyReports", "true", "TestWhatPeersShow",
 		},
 		{"a reporting peer is missing", "near.reportingMissing", "false", "TestWhatPeersShow"},
 		{"a reporting node elsewhere is missing", "far.reportingMissing", "false", "TestWhatPeersShow"},
