@@ -93,19 +93,17 @@ func TestNodesThatWaitToBeDeletedLeaveQuotaForJoins(t *testing.T) {
 	rename := func(api *mock.HetznerAPI, id int) error { return api.Rename(id, fmt.Sprint("other", id)) }
 
 	// Each of these waits for blindHold.
-	for name, c := range map[string]struct {
-		change func(*mock.HetznerAPI, int) error
-		count  int
-	}{
-		"renamed":   {rename, 2},
-		"cancelled": {(*mock.HetznerAPI).Delete, 3},
+	const count = 3
+	for name, change := range map[string]func(*mock.HetznerAPI, int) error{
+		"renamed":   rename,
+		"cancelled": (*mock.HetznerAPI).Delete,
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, Config{}, func(w *world) {
 				time.Sleep(time.Minute)
-				want := len(w.cluster.Nodes()) - c.count
-				for i := range c.count {
-					must(w.T, c.change(w.robot, i+1))
+				want := len(w.cluster.Nodes()) - count
+				for i := range count {
+					must(w.T, change(w.robot, i+1))
 					must(w.T, w.cluster.UpdateStatus(fmt.Sprint("hrobot", i), fake.Ready(v1.ConditionUnknown)))
 					time.Sleep(7 * time.Second)
 				}
