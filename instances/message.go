@@ -97,7 +97,7 @@ func stillThere(node *v1.Node, gone Decision, wasDeleted bool) Decision {
 }
 
 const (
-	checkAccess = "check that the CCM's credentials, project and region are the right ones"
+	checkAccess = "check that the CCM's endpoint, credentials, project and region are the right ones"
 
 	whyUnclaimed = "it has no provider ID and no uninitialized taint, so it may never have been ours; " +
 		"delete it by hand, or set the option deletion.unclaimed"

@@ -65,7 +65,9 @@ func TestPersistenceRule(t *testing.T) {
 		w.add(oldNode("n"))
 		w.sync(w.watch())
 		w.steps(w.Node("n"), confirming)
-		for _, status := range []fake.NodeOption{ready, silent} {
+		// Without a new heartbeat, only the update itself shows the report.
+		reports := func(node *v1.Node) { node.Status.Conditions[0].Status = v1.ConditionTrue }
+		for _, status := range []fake.NodeOption{reports, silent} {
 			w.setStatus(status, "n")
 			w.after(time.Second)
 		}

@@ -96,6 +96,9 @@ func differences(call Call, node *v1.Node, present, candidate reply) []differenc
 	case candidate.err != nil:
 		d.outcome = outcomeOfError(candidate.err, present.isGone(call))
 		d.detail = fmt.Sprintf("the candidate: %v", candidate.err)
+		if d.outcome == OutcomeStillConfirming {
+			d.detail = "both missed the server, and the Node was deleted before the candidate had confirmed that; " + d.detail
+		}
 	case call == CallJoin || call == CallMetadata:
 		return metadataDifferences(node, present.metadata, candidate.metadata)
 	case present.yes == candidate.yes:

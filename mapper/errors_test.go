@@ -27,6 +27,7 @@ func TestTheAdviceFollowsTheCause(t *testing.T) {
 	}{
 		{reply(http.StatusUnauthorized), "are right and have not expired"},
 		{reply(http.StatusForbidden), "have the right to read servers"},
+		{reply(http.StatusNotFound), "and its path"},
 		{reply(http.StatusBadGateway), "the state of the cloud's API"},
 		{refused, "check the endpoint"},
 		{restapi.Classify(nil, refused, ""), "check the endpoint"},

@@ -27,7 +27,8 @@ type Related[T any] struct {
 // NewRelated declares a resource. Its name, such as "ports", appears in errors, and is the
 // operation in metrics; that of a page has "_list" after it.
 //
-// one returns the items of a key, which is usually a server's ID. An empty result is cached,
+// one returns the items of a key, which is usually a server's ID. A key must be unique
+// across all scopes, and spelled as the pages spell it. An empty result is cached,
 // and an error is not. page may be nil. It returns one page of all items by key, and the
 // token of the next page or "" after the last. The items of a key may be spread over pages,
 // and a key that no page has is read with one. With a [ListScoper], page gets the scope of the

@@ -67,7 +67,8 @@ func (id ID) Key() string { return id.key }
 
 // Scope returns the identifying parts other than {id}, such as a project and a region,
 // or "" if there are none. Servers of one scope are likely to fail together. Like
-// [ID.Key], it is for comparing and not for storing.
+// [ID.Key], it is for comparing and not for storing. The scope of a list is another thing, which
+// the backend chooses.
 func (id ID) Scope() string {
 	if id.codec == nil {
 		return ""

@@ -3,7 +3,8 @@
 //
 // Nodes live in a fake clientset, and are stamped and validated as an API server would.
 // A test either adds Nodes and sets Ready itself, or leaves both to a [Kubelet]. The
-// controllers visit Nodes in an arbitrary order that is the same in every run.
+// controllers visit Nodes in an arbitrary order that is the same in every run. They log
+// through klog, which klog.SetLogger(logr.Discard()) silences.
 //
 // The first cluster changes two process-wide settings. It raises
 // watch.DefaultChanSize, and drops the rate limiter from utilruntime.ErrorHandlers,

@@ -117,7 +117,7 @@ func rules[S any]() []rule[S] {
 	return []rule[S]{
 		{
 			name:  "capabilities",
-			harm:  "an optional method is never called, so the CCM is slower or less safe than was meant",
+			harm:  "an optional method may never be called; if the backend is right, correct Harness.Capabilities",
 			check: (*suite[S]).capabilities,
 		},
 		{

@@ -103,7 +103,8 @@ func (s *suite[S]) readsEndAfter(timeout time.Duration, m machine) error {
 		_, err := guarded(timeout+grace, func() ([]S, error) { return r.call(ctx) })
 		cancel()
 		if err == nil || errors.Is(err, errNoAnswer) || errors.Is(err, mapper.ErrNotFound) {
-			return fmt.Errorf("%s must return the context's error, and gave: %w", r.method, orNone(err))
+			return fmt.Errorf("%s must return the context's error, and gave: %w; if it passes the context on, "+
+				"check that your mock returns that error", r.method, orNone(err))
 		}
 	}
 	return nil

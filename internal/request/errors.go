@@ -114,6 +114,8 @@ func advice(err error) string {
 		return "; check that the CCM's token or other credentials are right and have not expired"
 	case status == http.StatusForbidden:
 		return "; check that the CCM's token or other credentials have the right to read servers"
+	case status == http.StatusNotFound:
+		return "; check the endpoint in the CCM's config, and its path"
 	case errors.As(err, new(*net.OpError)), errors.As(err, new(*net.DNSError)):
 		return "; check the endpoint in the CCM's config, and that the CCM can reach it"
 	default:

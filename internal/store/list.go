@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// assumedCost is the cost of a list, in requests, until one has been read.
+	// assumedCost is the cost of the list of all items, in requests, until one has been read. That of a
+	// single scope is taken to have one page.
 	assumedCost = 7
 	// itemsPerRequest is how many listed items are taken to cost the cloud as much as a request does.
 	itemsPerRequest = 250
@@ -200,7 +201,10 @@ func (s *Store[V]) planList(ctx context.Context, need Need) (*List[V], *listCall
 
 func (s *Store[V]) scopeLocked(name string) *scope[V] {
 	if s.scopes[name] == nil {
-		s.scopes[name] = &scope[V]{cost: assumedCost}
+		s.scopes[name] = &scope[V]{cost: 1}
+		if name == "" {
+			s.scopes[name].cost = assumedCost
+		}
 	}
 	s.scopes[name].usedAt = time.Now()
 	return s.scopes[name]

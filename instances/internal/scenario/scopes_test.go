@@ -66,6 +66,15 @@ func TestAScopeIsListedAndCachedByItself(t *testing.T) {
 	})
 }
 
+func TestASmallScopeIsListedToo(t *testing.T) {
+	run(t, func(w *world) {
+		w.scaleSet("a", 3)
+		w.scaleSet("b", 5)
+		w.start()
+		sent(w, w.cloud, listOf("a"), listOf("b"))
+	})
+}
+
 func TestScopesAreListedSideBySide(t *testing.T) {
 	run(t, func(w *world) {
 		var names []string
