@@ -142,7 +142,7 @@ func whyBlind(p peers) string {
 	if p.showsOwn {
 		return text + "; it shows others, so check the state of the cloud there; no Node goes while that lasts"
 	}
-	return text + "; no Node goes while that lasts; " + checkAccess
+	return text + ", and no Node's own server elsewhere; no Node goes while that lasts; " + checkAccess
 }
 
 func whyPeerCameBack(p peers) string {

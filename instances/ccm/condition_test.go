@@ -72,6 +72,16 @@ func TestExplainSaysWhoseVerdictItPrints(t *testing.T) {
 	mentions(t, out, "gone", "one read")
 }
 
+func TestExplainGivesTheRemedyForATakeover(t *testing.T) {
+	const uuid = "4c4c4544-0042-3510-8052-b4c04f564433"
+	cloud := newCloud()
+	cloud.Add(fake.Server{ID: "successor", Name: "taken", SystemUUID: uuid})
+	nodes := write(t, "nodes", nodesJSON(old("taken", ready, fake.SystemUUID(uuid)), old("up", ready)))
+
+	out, _ := run(t, over(cloud), "explain", "--nodes", nodes, "taken")
+	mentions(t, out, "TakenOver", "successor", "restart that kubelet")
+}
+
 func TestTheCCMWritesTheCondition(t *testing.T) {
 	for name, p := range map[string]provider{"one API": over(newCloud()), "parts": twoParts(newCloud(), "b")} {
 		t.Run(name, func(t *testing.T) {

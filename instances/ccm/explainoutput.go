@@ -126,6 +126,9 @@ func printExplanations(out io.Writer, explanations []explanation, format explain
 		if e.MetadataError != "" && (e.CCM == nil || e.CCM.Message != e.MetadataError) {
 			notes.WriteString("\n" + e.MetadataError + "\n")
 		}
+		if e.Reason == instances.ReasonTakenOver && e.MetadataError == "" && e.CCM == nil {
+			notes.WriteString("\n" + e.Message + "\n") // Its row looks like that of a healthy node.
+		}
 		if e.CCM != nil {
 			fmt.Fprintf(&notes, "\nthe running CCM says %s: %s\n", e.CCM.Reason, e.CCM.Message)
 		}
