@@ -72,8 +72,8 @@ type lookup struct {
 	searched  bool
 	// searchedOneScope says that the search may have covered only the scope of the node's own server.
 	searchedOneScope bool
-	// isBusy says that many requests were waiting when this one ended.
-	isBusy bool
+	// staysDirect says that the next read will be a direct one too, behind many that are waiting.
+	staysDirect bool
 }
 
 // missedAt returns the latest time at which the cloud may have missed the server. A second is ignored,
@@ -279,8 +279,9 @@ func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup 
 	}
 	// The misses themselves come first when the quota is short. A list costs no more for many nodes.
 	reader := s.part.reader
-	l.isBusy = l.direct && reader.Backlog() > busyBacklog
-	if l.isBusy && s.isAbsent() && !s.takenOver {
+	isBusy := l.direct && reader.Backlog() > busyBacklog
+	l.staysDirect = isBusy && (s.isAbsent() || !s.part.reuses())
+	if isBusy && s.isAbsent() && !s.takenOver {
 		return l
 	}
 

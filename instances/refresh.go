@@ -47,7 +47,7 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 		case needOwnServer:
 			peers = e.checkOwnServer(ctx, en, l)
 		case needPeers:
-			peers = e.checkPeers(ctx, en, l)
+			peers, l = e.awaitPeers(ctx, en, l, s, r)
 		case needDirectRead:
 			r.direct = true
 			again := e.lookUp(ctx, s, r)
@@ -61,6 +61,31 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 		}
 	}
 	return false
+}
+
+// awaitPeers checks the peers. Their reads can hang, so it goes on looking for a successor meanwhile, and
+// returns with the peers unchecked if one shows.
+func (e *engine) awaitPeers(ctx context.Context, en *entry, l lookup, s subject, r reading) (peers, lookup) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	checked := make(chan peers, 1)
+	go func() { checked <- e.checkPeers(ctx, en, l) }()
+
+	searches := time.NewTicker(waitingInterval)
+	defer searches.Stop()
+	for {
+		select {
+		case p := <-checked:
+			return p, l
+		case <-searches.C:
+		}
+		if len(l.namesakes) == 0 {
+			r.began = store.Now()
+			if again := l.withNamesakes(ctx, s, r); len(again.namesakes) > 0 {
+				return peers{}, again
+			}
+		}
+	}
 }
 
 // record adds a look-up to an entry. It stores the status that follows, unless the rules need more facts.
@@ -140,7 +165,7 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 	l, rules := f.lookup, e.rulesFor(en.part)
 	if en.evidence == nil {
 		first := newEvidence(en.node, l.read)
-		if e.cluster.Load() == nil && mapper.Reporting(en.node) {
+		if e.cluster.Load() == nil {
 			first.heartbeat = latest(first.heartbeat, l.read.Time) // The copy may be minutes old.
 		}
 		if p := en.problem; p != nil && p.inherited != nil {
@@ -207,7 +232,7 @@ func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
 		return now
 	case o.waiting:
 		due := l.read.Time.Add(waitingInterval)
-		if l.isBusy {
+		if l.staysDirect {
 			// No successor is searched for now, so a read that does not count as a miss would be wasted.
 			due = latest(due, l.read.Time.Add(min(l.part.options.Deletion.MissInterval, shortGap)))
 		}

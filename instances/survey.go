@@ -36,6 +36,10 @@ type peerCheck struct {
 	reuseUntil time.Time
 	// fruitlessSince is the first of the checks in a row that found nothing.
 	fruitlessSince time.Time
+	// After such a check, the next one is waited for only until overdue is closed, since it may be of
+	// peers whose reads hang. The census of its start stands in then. Otherwise overdue is nil.
+	overdue  chan struct{}
+	standsIn census
 }
 
 // changed cuts the reuse of the last check short, because Nodes have come, gone or fallen silent.
@@ -85,6 +89,8 @@ func (e *engine) survey(ctx context.Context, at place, m miss) (_ census, seesOw
 		}
 		select {
 		case <-c.done:
+		case <-c.overdue:
+			return c.standsIn, e.showsOwn(at, m)
 		case <-ctx.Done():
 			return census{anyReports: true}, false
 		}
@@ -99,6 +105,8 @@ func (e *engine) startCheckLocked(ctx context.Context, at place, m miss) *peerCh
 	view.check = c
 	if last != nil && !last.reuseUntil.IsZero() {
 		c.fruitlessSince = last.fruitlessSince
+		c.overdue, c.standsIn = make(chan struct{}), e.censusLocked(at)
+		time.AfterFunc(recentRead, func() { close(c.overdue) })
 	}
 
 	// Each new miss needs a peer that is read after it, and must not pay for a scan of the domain.
