@@ -34,7 +34,8 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 		e.mu.Lock()
 		now := time.Now()
 		hasEnded := awaited != nil && awaited != en.lookup.task
-		hasResult := hasEnded && awaited.stored || isFirst && en.hasResultForJoin(now)
+		// The background may have read the server while this call slept.
+		hasResult := hasEnded && awaited.stored || (isFirst || en.status.hasMetadata()) && en.hasResultForJoin(now)
 		if en.refusal != nil || hasResult && (!en.status.isFailing() || !mayStay) {
 			en.lookup.grace = 0
 			e.mu.Unlock()
@@ -83,11 +84,19 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 // a moment.
 func (en *entry) hasResultForJoin(now time.Time) bool {
 	s := en.status
-	if s.metadata != nil && s.metadata.err == nil {
+	if s.hasMetadata() {
 		return en.lookup.isFresh(now, s.part)
+	}
+	if s.lacksMetadata() {
+		return false
 	}
 	return !s.isFailing() && en.lookup.task == nil && now.Before(en.lookup.due) && now.Sub(en.reads.triedAt) < minBackoff
 }
+
+func (s status) hasMetadata() bool { return s.metadata != nil && s.metadata.err == nil }
+
+// lacksMetadata reports whether the server was found as another node's peer, which reads no metadata.
+func (s status) lacksMetadata() bool { return s.server != nil && s.trouble == nil && s.metadata == nil }
 
 // startJoinsLocked starts the reads of the joining nodes that are due. isNewCall says that Kubernetes has
 // just asked about the caller, which then is read whatever its back-off.
@@ -98,7 +107,7 @@ func (e *engine) startJoinsLocked(ctx context.Context, caller *entry, isNewCall 
 		e.startLocked(ctx, en, e.lookups(), reading{began: began, class: class}, began.Time.Add(callWait))
 	}
 
-	if caller.lookup.task == nil && isNewCall {
+	if caller.lookup.task == nil && (isNewCall || caller.status.lacksMetadata()) {
 		start(caller, request.Join)
 	} else if caller.lookup.task == nil && !began.Time.Before(caller.lookup.due) {
 		start(caller, lookupClass(caller))
@@ -108,7 +117,8 @@ func (e *engine) startJoinsLocked(ctx context.Context, caller *entry, isNewCall 
 	}
 	for en := range e.joining {
 		hasServer := en.status.server != nil && !en.status.isFailing()
-		if en.lookup.task == nil && !hasServer && !began.Time.Before(en.lookup.due) {
+		isDue := !hasServer && !began.Time.Before(en.lookup.due)
+		if en.lookup.task == nil && (isDue || en.status.lacksMetadata()) {
 			start(en, lookupClass(en))
 		}
 	}

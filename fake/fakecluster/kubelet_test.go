@@ -25,7 +25,8 @@ func startKubelet(t *testing.T, c *fakecluster.Cluster, options ...fake.NodeOpti
 
 func wantReady(t *testing.T, c *fakecluster.Cluster, status v1.ConditionStatus, heartbeatAge time.Duration) {
 	t.Helper()
-	ready := c.Node("n").Status.Conditions[0]
+	conditions := c.Node("n").Status.Conditions
+	ready := conditions[slices.IndexFunc(conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady })]
 	age := time.Since(ready.LastHeartbeatTime.Time).Truncate(time.Second)
 	if ready.Status != status || age != heartbeatAge {
 		t.Errorf("Ready is %s with a heartbeat %v old, want %s and %v", ready.Status, age, status, heartbeatAge)
