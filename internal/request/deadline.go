@@ -68,7 +68,7 @@ func (q *Queue) countHung(subject string, change int) {
 	}
 }
 
-// Recover, when deferred, turns a backend's panic into an error.
+// Recover turns a backend's panic into an error. It must be deferred.
 func Recover(ctx context.Context, err *error) {
 	if value := recover(); value != nil {
 		*err = Bug(fmt.Sprintf("panicked: %v", value))
