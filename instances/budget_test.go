@@ -70,7 +70,13 @@ var budget = []budgetCase{
 func TestBudget(t *testing.T) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "CASE\t\tPAGE\tREQUESTS\tBAR\tNO CACHE")
-	for _, c := range slices.Concat(budget, scopesBudget) {
+	cases := slices.Concat(budget, scopesBudget)
+	if testing.Short() {
+		// The rest take minutes under the race detector. "make test" runs them without it.
+		quick := []string{"C1", "C2", "D1", "D3", "E", "F1", "F2", "G1", "K", "P", "Q3", "Q4"}
+		cases = slices.DeleteFunc(cases, func(c budgetCase) bool { return !slices.Contains(quick, c.id) })
+	}
+	for _, c := range cases {
 		t.Run(c.id, func(t *testing.T) {
 			run := func(o instances.Options) (got []measure) {
 				inWorld(t, o, true, func(w *world) {

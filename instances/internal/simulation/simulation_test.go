@@ -31,8 +31,21 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestOrdinaryDays(t *testing.T) { simulate(t, drawOrdinaryDay, true) }
-func TestLyingDays(t *testing.T)    { simulate(t, drawLyingDay, false) }
+func TestOrdinaryDays(t *testing.T) { simulate(t, drawOrdinaryDay, true, seeds) }
+func TestLyingDays(t *testing.T)    { simulate(t, drawLyingDay, false, seeds) }
+
+func TestRareOrdinaryDays(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a peer is missed while its copy is old":       8849,
+		"a successor shows while the peers hang":       8658,
+		"the peers hang for the whole wait":            2099,
+		"a joining node's server is found as a peer's": 4971,
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, drawOrdinaryDay, true, func() (first, n uint64) { return seed, 1 })
+		})
+	}
+}
 
 func seeds() (first, n uint64) {
 	switch {
@@ -53,7 +66,7 @@ func hasRaceDetector() bool {
 }
 
 // simulate plays schedules on all cores, each with both adapters.
-func simulate(t *testing.T, draw func(seed uint64) *schedule, isOrdinary bool) {
+func simulate(t *testing.T, draw func(seed uint64) *schedule, isOrdinary bool, seeds func() (first, n uint64)) {
 	first, n := seeds()
 	var mu sync.Mutex
 	oursTally, plainTally := newTally(), newTally()
