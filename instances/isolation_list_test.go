@@ -235,7 +235,8 @@ func TestNodesThatJoinTogetherShareASlowList(t *testing.T) {
 		w.startCold()
 		w.after(time.Second)
 
-		w.joinAtOnce(30, 2*pages*time.Second+serveLimit)
+		// Each match from a list is confirmed by a direct read, which takes its second of the rate too.
+		w.joinAtOnce(30, (2*pages+30)*time.Second+serveLimit)
 		if lists := w.listsBegun(); lists > 2 {
 			w.Errorf("30 nodes took %d lists, want 2 at most", lists)
 		}
