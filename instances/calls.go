@@ -32,6 +32,8 @@ type answer struct {
 	// node is the copy that was asked about, and entry is its entry or nil.
 	node  *v1.Node
 	entry *entry
+	// gone is the entry's status if that is the verdict gone.
+	gone *trouble
 	// These are set if the node has a server.
 	server *cloud.Server
 	part   *part
@@ -48,6 +50,11 @@ var nilNodeAnswer = answer{
 // InstanceExists returns false only for [Gone], and an error for [Unknown].
 func (e *engine) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
 	a := e.poll(ctx, node, askExists)
+	if a.gone != nil {
+		e.mu.Lock()
+		a.gone.handedOut = true
+		e.mu.Unlock()
+	}
 	e.report(ctx, a, askExists)
 	return a.exists()
 }
@@ -202,7 +209,7 @@ func (e *engine) handOut(en *entry, node *v1.Node, isFresh bool) answer {
 		isSame := node.Spec.ProviderID == en.node.Spec.ProviderID && !mapper.Reporting(node)
 		a.Decision = s.trouble.Decision
 		if isSame && now.Before(s.trouble.goneUntil) {
-			s.trouble.handedOut = true
+			a.gone = s.trouble
 		} else {
 			a.Decision = stillThere(node, a.Decision, s.trouble.handedOut && isSame)
 		}

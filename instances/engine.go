@@ -154,8 +154,10 @@ type trouble struct {
 	failingSince time.Time
 	// goesAt is when the Node will be deleted if nothing changes, or zero.
 	goesAt time.Time
+	// hasSuccessor says that a new kubelet may take the Node over at any moment.
+	hasSuccessor bool
 	// goneUntil is the end of the time in which the verdict gone may be handed out, and handedOut
-	// says that it has been.
+	// says that InstanceExists has given it.
 	goneUntil time.Time
 	handedOut bool
 }
@@ -173,6 +175,8 @@ type pastReads struct {
 	// terminating says that the server was on its way out when it was last found.
 	terminating bool
 	listing     listing
+	// beatWhileUnlisted says that the kubelet has written a heartbeat after a list lacked its server.
+	beatWhileUnlisted bool
 }
 
 // A listing says whether the backend's lists show a server.

@@ -25,7 +25,7 @@ const (
 // awaitJoin returns when a joining node has a result worth giving, or has to make way. It calls failing
 // after each failure that it does not return for. It reports whether the status is fresh.
 func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFresh bool) {
-	giveUp := time.Now().Add(maxJoinWait)
+	called := time.Now()
 	// Without an informer nothing says whether other nodes are waiting.
 	mayStay := e.cluster.Load() != nil
 
@@ -51,7 +51,9 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 		isOverdue := awaited == nil || !now.Before(awaited.deadline)
 		// Once the server is missing, the rest of the read is about deletion, and may take long.
 		isInVain := awaited != nil && en.evidence != nil
-		makesWay := isOverdue && (isInVain || mayStay && e.isAnotherReadyLocked(en)) || !now.Before(giveUp)
+		makesWay := isOverdue && (isInVain || mayStay && e.isAnotherReadyLocked(en)) ||
+			!mayStay && now.Sub(called) >= callWait && e.isAnyJoinThrottledLocked() ||
+			now.Sub(called) >= maxJoinWait
 		news := e.joinNews
 		e.mu.Unlock()
 
@@ -127,7 +129,18 @@ func (e *engine) startJoinsLocked(ctx context.Context, caller *entry, isNewCall 
 // isAnotherReadyLocked reports whether a node that could be initialized now is waiting for its call.
 func (e *engine) isAnotherReadyLocked(caller *entry) bool {
 	for en := range e.joining {
-		if m := en.status.metadata; en != caller && m != nil && m.err == nil && !m.handedOut {
+		if en != caller && en.status.hasMetadata() && !en.status.metadata.handedOut {
+			return true
+		}
+	}
+	return false
+}
+
+// isAnyJoinThrottledLocked reports whether a joining node's read was refused for all its patience. More
+// will be, and calls that each waited for that would keep the worker from a node that can be read.
+func (e *engine) isAnyJoinThrottledLocked() bool {
+	for en := range e.joining {
+		if t := en.status.trouble; t != nil && t.Reason == ReasonThrottled {
 			return true
 		}
 	}

@@ -52,6 +52,7 @@ const (
 	needOwnServer
 	needPeers
 	needDirectRead
+	needNewRead // for the Node as it is now
 )
 
 func hold(reason Reason, why string) outcome { return outcome{held: reason, why: why} }

@@ -23,9 +23,11 @@ const (
 	// thinRecordTrust is how long a direct read vouches for list records that cannot tell machines apart.
 	thinRecordTrust = 3 * time.Minute
 	// Lists stand in for direct reads of a missing server for listMissTrust after the first miss, and
-	// for directMissTrust after each direct one.
-	listMissTrust   = 70 * time.Second
-	directMissTrust = 10 * time.Minute
+	// for directMissTrust after each direct one. Lists that have never shown it may just omit it, so
+	// they bridge only a gap that could count toward a wait anyway.
+	listMissTrust     = 70 * time.Second
+	directMissTrust   = 10 * time.Minute
+	unlistedMissTrust = 150 * time.Second
 	// busyBacklog is the length of the queue from which a search for a successor is not repeated.
 	busyBacklog = 64
 )
@@ -247,6 +249,9 @@ func (s subject) mayMissByList() bool {
 	case s.isAbsent():
 		if s.reads.lastDirect.Before(s.absentSince) {
 			return time.Since(s.absentSince) < listMissTrust
+		}
+		if s.reads.listing != listed {
+			return time.Since(s.reads.lastDirect) < unlistedMissTrust
 		}
 		return time.Since(s.reads.lastDirect) < directMissTrust
 	default:

@@ -146,12 +146,11 @@ func (e *engine) updateLocked(node *v1.Node, r route, at placement) *entry {
 
 	if en.evidence != nil {
 		*en.evidence = en.evidence.afterNodeUpdate(node, time.Now())
+	} else if heartbeatOf(node).After(heartbeatOf(old)) && en.wasUnlistedAt(heartbeatOf(node)) {
+		en.reads.beatWhileUnlisted = true
 	}
 	if en.status.isOutdatedBy(old, node) {
-		en.lookup.makeDue()
-		if en.status.trouble != nil {
-			en.status.trouble.goneUntil = time.Time{}
-		}
+		en.withdrawStatus()
 	}
 	if mapper.Reporting(old) != mapper.Reporting(node) && en.domain != nil {
 		en.domain.changed()
@@ -164,6 +163,23 @@ func (e *engine) updateLocked(node *v1.Node, r route, at placement) *entry {
 		en.reported.becameReady()
 	}
 	return en
+}
+
+// wasUnlistedAt reports whether a server that lists have shown was lacking from the last one, which began
+// before this time and after the server was last found. That list may have been read for other nodes.
+func (en *entry) wasUnlistedAt(t time.Time) bool {
+	if en.part == nil || en.reads.listing != listed {
+		return false
+	}
+	list := en.part.reader.LackedBy(en.scope, en.serverKey)
+	return list.Seq > en.reads.last && list.Time.Before(t)
+}
+
+func (en *entry) withdrawStatus() {
+	en.lookup.makeDue()
+	if en.status.trouble != nil {
+		en.status.trouble.goneUntil = time.Time{}
+	}
 }
 
 // forgetLocked drops what was learned of a Node that has got its provider ID, or has become or ceased

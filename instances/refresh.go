@@ -28,6 +28,17 @@ const (
 
 // refresh is the job that produces an entry's status. It reports whether it has stored one.
 func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
+	stored, isOutdated := e.readAndJudge(ctx, en, r)
+	if isOutdated {
+		// Most often the Node has just gone silent, and the next poll could be too late for its successor.
+		r.began = store.Now()
+		stored, _ = e.readAndJudge(ctx, en, r)
+	}
+	return stored
+}
+
+// readAndJudge stores a status if it can. isOutdated says that the Node has changed during the read.
+func (e *engine) readAndJudge(ctx context.Context, en *entry, r reading) (stored, isOutdated bool) {
 	e.mu.Lock()
 	s := en.subject()
 	e.mu.Unlock()
@@ -47,7 +58,7 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 		case needOwnServer:
 			peers = e.checkOwnServer(ctx, en, l)
 		case needPeers:
-			peers, l = e.awaitPeers(ctx, en, l, s, r)
+			peers = e.checkPeers(ctx, en, l)
 		case needDirectRead:
 			r.direct = true
 			again := e.lookUp(ctx, s, r)
@@ -57,38 +68,14 @@ func (e *engine) refresh(ctx context.Context, en *entry, r reading) bool {
 			}
 			l, peers.sight = again, peersUnchecked
 		default:
-			return stored
+			return stored, need == needNewRead
 		}
 	}
-	return false
+	return false, false
 }
 
-// awaitPeers checks the peers. Their reads can hang, so it goes on looking for a successor meanwhile, and
-// returns with the peers unchecked if one shows.
-func (e *engine) awaitPeers(ctx context.Context, en *entry, l lookup, s subject, r reading) (peers, lookup) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	checked := make(chan peers, 1)
-	go func() { checked <- e.checkPeers(ctx, en, l) }()
-
-	searches := time.NewTicker(waitingInterval)
-	defer searches.Stop()
-	for {
-		select {
-		case p := <-checked:
-			return p, l
-		case <-searches.C:
-		}
-		if len(l.namesakes) == 0 {
-			r.began = store.Now()
-			if again := l.withNamesakes(ctx, s, r); len(again.namesakes) > 0 {
-				return peers{}, again
-			}
-		}
-	}
-}
-
-// record adds a look-up to an entry. It stores the status that follows, unless the rules need more facts.
+// record adds a look-up to an entry. It stores the status that follows, unless the rules need more facts
+// first.
 func (e *engine) record(en *entry, l lookup, peers peers, metadata *readMetadata) (_ need, stored bool) {
 	synced := e.hasSynced()
 	defer e.gauge.flush()
@@ -114,13 +101,19 @@ func (e *engine) record(en *entry, l lookup, peers peers, metadata *readMetadata
 		if need := e.judgeLocked(en, f); need != needNothing {
 			return need, false
 		}
-		return needNothing, true
 	}
-	en.lookup.due = en.nextDue(l, outcome{}, now)
-	// An error about a node that works is no trouble of the node's.
-	works := isReady(en.node) && !mapper.Uninitialized(en.node)
-	if s := en.status; s.isFailing() && !works || !s.isFailing() && s.trouble != nil {
-		e.watchLocked(en)
+
+	if !l.finding.isAbsence() {
+		en.lookup.due = en.nextDue(l, outcome{}, now)
+		// An error about a node that works is no trouble of the node's.
+		works := isReady(en.node) && !mapper.Uninitialized(en.node)
+		if s := en.status; s.isFailing() && !works || !s.isFailing() && s.trouble != nil {
+			e.watchLocked(en)
+		}
+	}
+	if en.status.isOutdatedBy(l.node, en.node) {
+		en.withdrawStatus()
+		return needNewRead, true
 	}
 	return needNothing, true
 }
@@ -154,7 +147,11 @@ func (en *entry) noteHit(l lookup) {
 func (en *entry) noteRead(l lookup) {
 	en.reads.last = max(en.reads.last, l.read.Seq)
 	en.reads.found = l.finding == serverFound
+	en.reads.beatWhileUnlisted = false
 	en.reads.listing = l.listing
+	if l.listing == listingUnknown && l.server != nil && l.server.FromList() {
+		en.reads.listing = listed
+	}
 	if l.direct {
 		en.reads.lastDirect = l.read.Time
 	}
@@ -171,6 +168,7 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 		if p := en.problem; p != nil && p.inherited != nil {
 			first, p.inherited = first.withStored(*p.inherited, rules), nil
 		}
+		first.contradicted = first.contradicted || en.reads.beatWhileUnlisted
 		en.evidence = &first
 	}
 	evidence := en.evidence.afterNodeUpdate(en.node, f.now)
@@ -194,6 +192,7 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 	}
 
 	t := &trouble{Decision: inPart(cmp.Or(f.peers.part, l.part), decisionFor(f, o)), goesAt: o.goesAt}
+	t.hasSuccessor = f.successor != nil && !evidence.contradicted && evidence.takenOverBy == nil
 	en.status = status{trouble: t}
 	e.watchLocked(en)
 	// The addresses and the shutdown taint follow a successor that the kubelet is known to run on.

@@ -18,7 +18,7 @@ const (
 	// between two passes of the lifecycle loop.
 	roundOpen = 4 * time.Second
 	// callWait is how long after a round's start its callers wait. troubleWait is the same for a node
-	// that has an explanation already. The read goes on, and a later call gets its result.
+	// that has an explanation already, and no successor. The read goes on, and a later call gets its result.
 	callWait    = 5 * time.Second
 	troubleWait = time.Second
 	// slowRead is the time from which a read is worth making ahead of its call even with reuse off.
@@ -161,7 +161,8 @@ func (e *engine) startRoundLocked(ctx context.Context, k kind, caller *entry, ta
 		if j := k.jobOf(en); j != nil && j.task == nil && (en != caller || !takeAll) {
 			r := reading{began: began, class: k.classOf(en), demand: k.round.demand, absent: k.round.absent}
 			deadline := now.Add(callWait)
-			if r.class == request.Retry || r.class == request.Confirm {
+			isUrgent := en.status.trouble != nil && en.status.trouble.hasSuccessor
+			if !isUrgent && (r.class == request.Retry || r.class == request.Confirm) {
 				deadline = k.round.began.Add(troubleWait)
 			}
 			e.startLocked(ctx, en, k, r, deadline)

@@ -191,3 +191,20 @@ func TestAListThatHangsDoesNotDelayATaint(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyInstanceExistsUsesUpTheVerdictGone(t *testing.T) {
+	inWorld(t, instances.Options{}, false, func(w *world) {
+		w.fleet("n", 1, "")
+		w.cloud.Terminate("n0")
+		w.sync(w.watch())
+
+		// Only the sweep asks for some minutes, so that the verdict is read ever more seldom.
+		for range 10 {
+			if _, err := w.ccm.InstanceMetadata(w.Context(), w.Node("n0")); err == nil {
+				w.Fatal("a terminated server has metadata")
+			}
+			w.after(time.Minute)
+		}
+		w.polls("n0", "false after 0s")
+	})
+}

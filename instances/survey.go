@@ -17,29 +17,32 @@ import (
 const (
 	// hedgeDelay is how long a peer's read may hang before the next peer is read as well.
 	hedgeDelay = 2 * time.Second
+	// peerPatience is how long a check is waited for. A miss can take three, of its domain, its part and
+	// its region, and hanging peers must not put off its next read.
+	peerPatience = waitingInterval / 3
 	// sparePeers stand in for those whose reads fail.
 	sparePeers = 8
 	// A check that found nothing is reused for half as long as that has been so, within these limits.
 	minCheckReuse = 5 * time.Second
-	maxCheckReuse = 40 * time.Second
+	maxCheckReuse = 30 * time.Second
 )
 
 // A peerCheck is one attempt to find any Node's own server in a place.
 type peerCheck struct {
+	// done is closed when the reads have ended or are overdue. Overdue ones go on until stop is called.
 	done chan struct{}
+	stop context.CancelFunc
 	// candidates were ranked at rankedAt.
 	candidates []candidate
 	rankedAt   time.Time
-	// These are set before done is closed. reuseUntil is zero unless the check found nothing.
+	// These are set before done is closed. reuseUntil is zero unless the check has found nothing.
 	census     census
 	ended      time.Time
 	reuseUntil time.Time
 	// fruitlessSince is the first of the checks in a row that found nothing.
 	fruitlessSince time.Time
-	// After such a check, the next one is waited for only until overdue is closed, since it may be of
-	// peers whose reads hang. The census of its start stands in then. Otherwise overdue is nil.
-	overdue  chan struct{}
-	standsIn census
+	// findingTook is how long the last check took that found a server. A slow API gets more patience.
+	findingTook time.Duration
 }
 
 // changed cuts the reuse of the last check short, because Nodes have come, gone or fallen silent.
@@ -89,8 +92,6 @@ func (e *engine) survey(ctx context.Context, at place, m miss) (_ census, seesOw
 		}
 		select {
 		case <-c.done:
-		case <-c.overdue:
-			return c.standsIn, e.showsOwn(at, m)
 		case <-ctx.Done():
 			return census{anyReports: true}, false
 		}
@@ -103,10 +104,12 @@ func (e *engine) startCheckLocked(ctx context.Context, at place, m miss) *peerCh
 	c := &peerCheck{done: make(chan struct{}), fruitlessSince: now}
 	last := view.check
 	view.check = c
-	if last != nil && !last.reuseUntil.IsZero() {
-		c.fruitlessSince = last.fruitlessSince
-		c.overdue, c.standsIn = make(chan struct{}), e.censusLocked(at)
-		time.AfterFunc(recentRead, func() { close(c.overdue) })
+	if last != nil {
+		last.stop()
+		c.findingTook = last.findingTook
+		if !last.reuseUntil.IsZero() {
+			c.fruitlessSince = last.fruitlessSince
+		}
 	}
 
 	// Each new miss needs a peer that is read after it, and must not pay for a scan of the domain.
@@ -118,21 +121,48 @@ func (e *engine) startCheckLocked(ctx context.Context, at place, m miss) *peerCh
 	candidates := slices.Clone(c.candidates)
 
 	// The check is shared, so it goes on when the Node that began it is deleted.
-	ctx = withoutEntry(ctx)
+	ctx, c.stop = context.WithCancel(withoutEntry(ctx))
+	overdue := time.AfterFunc(max(peerPatience, 2*c.findingTook), func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if c.ended.IsZero() {
+			c.foundNothing(e.censusLocked(at))
+		}
+	})
 	go func() {
+		defer c.stop()
+		defer overdue.Stop()
 		found := e.readPeers(ctx, at, m, candidates)
 
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		defer close(c.done)
-		c.ended = time.Now()
-		c.census = census{anyReports: true} // That is all that a caller may assume without one.
 		if !found && ctx.Err() == nil {
-			c.census = e.censusLocked(at)
-			c.reuseUntil = c.ended.Add(min(max(c.ended.Sub(c.fruitlessSince)/2, minCheckReuse), maxCheckReuse))
+			c.foundNothing(e.censusLocked(at))
+			return
 		}
+		if found {
+			c.findingTook = time.Since(now)
+		}
+		c.census, c.reuseUntil = census{anyReports: true}, time.Time{} // A caller may assume no more.
+		c.end()
 	}()
 	return c
+}
+
+// foundNothing ends a check, or gives one that was overdue its last census.
+func (c *peerCheck) foundNothing(census census) {
+	c.census = census
+	if c.ended.IsZero() {
+		c.end()
+		c.reuseUntil = c.ended.Add(min(max(c.ended.Sub(c.fruitlessSince)/2, minCheckReuse), maxCheckReuse))
+	}
+}
+
+func (c *peerCheck) end() {
+	if c.ended.IsZero() {
+		c.ended = time.Now()
+		close(c.done)
+	}
 }
 
 // membersLocked yields the entries of a place. One that was taken over counts neither way.
@@ -222,7 +252,7 @@ func (e *engine) readPeers(ctx context.Context, at place, m miss, candidates []c
 			return absent[c.reports] >= at.part.options.Deletion.Witnesses
 		})
 		var hedge <-chan time.Time
-		if len(candidates) > 0 {
+		if len(candidates) > 0 && ctx.Err() == nil {
 			go func(c candidate, r reading) { results <- result{c, e.readPeer(ctx, c, r)} }(candidates[0], r)
 			candidates = candidates[1:]
 			running++

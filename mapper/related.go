@@ -129,6 +129,7 @@ func (r *Related[T]) storeOptions(owner *store.Owner, queue *request.Queue) stor
 		list.Subject = "list " + p.Scope
 		list.Domain = p.Scope
 		list.Optional = p.Optional
+		list.Continues = p.Token != ""
 		list.What = "listing " + r.name
 		result, err := request.Do(ctx, queue, list, func(ctx context.Context) (page, error) {
 			byKey, next, err := r.page(ctx, ListOptions{Scope: p.Scope, Token: p.Token})

@@ -175,6 +175,9 @@ func (r *Reader) FoundSince(id providerid.ID, seq uint64) *Server {
 	return nil
 }
 
+// LackedBy returns the stamp of the last list that covers a scope, if that lacks a key, or else zero.
+func (r *Reader) LackedBy(scope, key string) store.Stamp { return r.store.LackedBy(scope, key) }
+
 // Prefetch reads a scope's list if there is no fresh one, and it is cheaper than direct reads.
 func (r *Reader) Prefetch(ctx context.Context, q Query, scope string) {
 	q.Scope = scope
@@ -268,6 +271,7 @@ func (r *Reader) readPage(ctx context.Context, p store.PageRequest) ([]*Server, 
 		list.What += fmt.Sprintf(" of %q", p.Scope)
 	}
 	list.Optional = p.Optional
+	list.Continues = p.Token != ""
 	result, err := r.readRecords(r.withCall(ctx, q), list, func(ctx context.Context) (page, error) {
 		return r.source.list(ctx, mapper.ListOptions{Scope: p.Scope, Token: p.Token}, p.Began)
 	})

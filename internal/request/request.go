@@ -54,6 +54,8 @@ type Request struct {
 	What string
 	// Optional says that the caller has another way to read, and so does not wait out a throttle.
 	Optional bool
+	// Continues says that it is a later page of a list, whose earlier pages would be wasted.
+	Continues bool
 	// Unsupported says that the backend lacked this operation last time. It probably sends nothing,
 	// so it does not wait for a turn.
 	Unsupported bool
@@ -100,6 +102,9 @@ func Do[T any](ctx context.Context, q *Queue, r Request, call func(context.Conte
 		} else if throttle.wait > 0 {
 			again = time.Now().Add(throttle.wait).Before(giveUp)
 			delay = 0 // The queue obeys Retry-After.
+		} else if r.Class == Sweep && !r.Continues {
+			// Nothing says when this ends, and all other nodes of the sweep are waiting.
+			again = again && time.Since(start) < blipTime
 		}
 		if !again || Sleep(ctx, delay) != nil {
 			return none, fmt.Errorf("%s: %w%s", r.What, cmp.Or(ctx.Err(), err), advice(err))

@@ -142,6 +142,18 @@ var factRules = map[string][]rule{
 			"TestPersistenceRule/between_two_reads",
 		},
 		{
+			"a heartbeat after a list has lacked the server contradicts",
+			"en.wasUnlistedAt(heartbeatOf(node))", "false", "TestAHeartbeatAfterAListHasLackedTheServerContradictsTheCloud",
+		},
+		{
+			"but not one from before that list",
+			"list.Time.Before(t)", "true", "TestAHeartbeatFromBeforeAListContradictsNothing",
+		},
+		{
+			"nor one after a later read has found it",
+			"list.Seq > en.reads.last", "list.Seq > 0", "TestAListThatHasSkippedAServerDoesNotHoldItsNode",
+		},
+		{
 			"a heartbeat withdraws gone",
 			"!heartbeatOf(old).Equal(heartbeatOf(node))", "false", "TestGoneIsCheckedAgainstTheListerAfterASlowRead",
 		},
@@ -151,6 +163,14 @@ var factRules = map[string][]rule{
 		{
 			"a slow miss does not outrank a later hit",
 			"«isOutdated» && l.finding != readFailed", "false", "TestPersistenceRule/a_slow_miss",
+		},
+		{
+			"a Node that has changed during its read is read again",
+			"en.status.isOutdatedBy(l.node, en.node)", "false", "TestANodeThatFallsSilentDuringItsReadIsReadAgainAtOnce",
+		},
+		{
+			"a hit drops what a list had lacked",
+			"en.reads.beatWhileUnlisted = false", leftOut, "TestAListThatHasSkippedAServerDoesNotHoldItsNode",
 		},
 		{"a hit drops the evidence", "«en.evidence = nil»\n", leftOut, "TestPersistenceRule/a_hit"},
 		{
@@ -191,6 +211,10 @@ var factRules = map[string][]rule{
 		{
 			"lists follow a direct miss for 10 minutes",
 			"time.Since(s.reads.lastDirect) < directMissTrust", "true", "TestAListThatLacksAServer",
+		},
+		{
+			"and for less if they have never shown the server",
+			"s.reads.listing != listed", "false", "TestAListThatNeverHadAServerAddsLittleToItsWait",
 		},
 		{"a list does not undo a miss", "isUsable && «!s.isAbsent()»", "true", "TestAStaleList"},
 		{

@@ -11,6 +11,8 @@ import (
 
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/fake/fakecluster"
+	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 func TestATerminatedServersNodeGoesAtOnce(t *testing.T) {
@@ -167,5 +169,56 @@ func TestAPeerThatCameBackDoesNotProtectALaterDeath(t *testing.T) {
 
 		w.kill(names[1])
 		w.inTime(deleted(names[1]))
+	})
+}
+
+// listWithout has load balancer code list the servers, and the list skip one.
+func (w *world) listWithout(adapter *instances.Instances[fake.Server], name string) {
+	w.Helper()
+	end := w.cloud.Inject(fake.Fault{ID: oldID(name), Op: mapper.OpList, Blind: true})
+	_, err := adapter.Mapper().All(w.Context())
+	w.must(err)
+	end()
+}
+
+// beat has a kubelet write its status now.
+func (w *world) beat(name string) {
+	w.Helper()
+	w.after(2 * time.Second)
+	w.cut(name)
+	w.resume(name)
+	w.after(2 * time.Second)
+}
+
+func TestAListThatHasSkippedAServerDoesNotHoldItsNode(t *testing.T) {
+	run(t, func(w *world) {
+		name := w.zone("a", 12)[0]
+		adapter := w.adapter()
+		w.serve(adapter)
+		w.listWithout(adapter, name)
+		w.beat(name)
+
+		// The sweep reads the server directly, so that the last list remains the one that skipped it.
+		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Err: errAPI})
+		w.after(sweepPeriod)
+		w.beat(name)
+		w.kill(name)
+		w.inTime(deleted(name))
+	})
+}
+
+func TestAHeartbeatFromBeforeAListContradictsNothing(t *testing.T) {
+	run(t, func(w *world) {
+		name := w.zone("a", 12)[0]
+		w.noInformer = true
+		adapter := w.adapter()
+		w.serve(adapter)
+
+		// The adapter sees that heartbeat only when it is asked about the silent Node.
+		w.beat(name)
+		w.destroy(name)
+		w.listWithout(adapter, name)
+		w.after(grace)
+		w.inTime(deleted(name))
 	})
 }

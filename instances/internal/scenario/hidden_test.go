@@ -235,3 +235,31 @@ func TestAReadForSomeoneElseThatFindsTheServerStartsTheMissesAgain(t *testing.T)
 		w.inTime(deleted(name))
 	})
 }
+
+func TestAHeartbeatAfterAListHasLackedTheServerContradictsTheCloud(t *testing.T) {
+	run(t, func(w *world) {
+		name := w.zone("a", 12)[0]
+		adapter := w.adapter()
+		w.serve(adapter)
+
+		w.cloud.Inject(fake.Fault{ID: oldID(name), Blind: true})
+		w.listWithout(adapter, name)
+		w.beat(name)
+		w.silence(name)
+		w.held(name)
+	})
+}
+
+func TestAListThatNeverHadAServerAddsLittleToItsWait(t *testing.T) {
+	run(t, func(w *world) {
+		names := w.zone("a", 12)
+		w.hide("a")
+		w.silence(names...)
+		w.start()
+
+		end := w.cloud.Inject(fake.Fault{Op: mapper.OpLookupByID, Err: errAPI})
+		w.after(10 * time.Minute)
+		end()
+		w.keptFor(withinHold-5*time.Minute, names...)
+	})
+}

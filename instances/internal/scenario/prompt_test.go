@@ -1,0 +1,146 @@
+package scenario
+
+// One slow or stuck read must not cost another node, or a later step, its turn.
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/mapper"
+)
+
+// atEveryPhase runs a story once for each second of a period, by which the story delays its events.
+func atEveryPhase(t *testing.T, period time.Duration, s func(w *world, delay time.Duration)) {
+	for delay := time.Duration(0); delay < period; delay += time.Second {
+		t.Run(fmt.Sprint("after ", delay), func(t *testing.T) { run(t, func(w *world) { s(w, delay) }) })
+	}
+}
+
+func TestANodeThatFallsSilentDuringItsReadIsReadAgainAtOnce(t *testing.T) {
+	atEveryPhase(t, 10*time.Second, func(w *world, delay time.Duration) {
+		name := w.zone("a", 3)[0]
+		w.slowDown(time.Second)
+		w.start()
+
+		// The sweep at 5 minutes misses the server, and the background reads it again until the silence.
+		w.after(200*time.Second + delay)
+		w.destroy(name)
+		w.create(fake.Server{ID: newID(name), Name: name, Created: time.Now()})
+		w.after(grace)
+		w.within(2*loopPeriod, deleted(name))
+	})
+}
+
+func TestAYoungNodeWithASuccessorGoesSoonAfterItIsOldEnough(t *testing.T) {
+	atEveryPhase(t, loopPeriod, func(w *world, delay time.Duration) {
+		w.zone("a", 2)
+		w.start()
+		w.after(delay)
+		w.join("a", "young")
+		w.after(10 * time.Second)
+
+		w.slowDown(time.Second)
+		w.cloud.Remove(newID("young"))
+		w.cut("young")
+		w.create(fake.Server{ID: "successor", Name: "young", Created: time.Now()})
+		w.keptFor(109*time.Second, "young")
+		w.within(time.Second+loopPeriod+2*time.Second, deleted("young"))
+	})
+}
+
+func TestANewPeerCountsWhileTheOldOnesHang(t *testing.T) {
+	atEveryPhase(t, 20*time.Second, func(w *world, delay time.Duration) {
+		w.backend = w.cloud.WithoutList()
+		names := w.zone("a", 2)
+		w.start()
+		w.cloud.Inject(fake.Fault{ID: oldID(names[1]), Hang: true})
+		w.kill(names[0])
+
+		w.keptFor(5*time.Minute+3*delay, names[0])
+		w.join("a", "new")
+		w.within(deleteSlack-10*time.Second, deleted(names[0]))
+	})
+}
+
+func TestAPeerThatCanBeReadAgainReleasesANodeInTime(t *testing.T) {
+	atEveryPhase(t, 20*time.Second, func(w *world, delay time.Duration) {
+		w.backend = w.cloud.WithoutList()
+		names := w.zone("a", 2)
+		w.slowDown(500 * time.Millisecond)
+		w.start()
+		end := w.cloud.Inject(fake.Fault{ID: oldID(names[1]), Err: errAPI})
+		w.kill(names[0])
+
+		w.keptFor(5*time.Minute+3*delay, names[0])
+		end()
+		w.within(deleteSlack, deleted(names[0]))
+	})
+}
+
+func TestAnAnnouncedZoneGoesInTimeThoughOneOfItsServersHangs(t *testing.T) {
+	run(t, func(w *world) {
+		w.backend = w.cloud.WithoutList()
+		names := w.zone("a", 4, taint("ToBeDeletedByClusterAutoscaler"))
+		w.start()
+		w.cloud.Inject(fake.Fault{ID: oldID(names[0]), Hang: true})
+		w.kill(names...)
+		w.within(deleteSlack-20*time.Second, deleted(names[1:]...))
+	})
+}
+
+func TestAPeerThatIsSlowToReadStillCounts(t *testing.T) {
+	run(t, func(w *world) {
+		w.backend = w.cloud.WithoutList()
+		names := w.zone("a", 2)
+		w.start()
+		w.cloud.Inject(fake.Fault{ID: oldID(names[1]), Latency: 15 * time.Second})
+		w.kill(names[0])
+		w.inTime(deleted(names[0]))
+	})
+}
+
+func TestWithoutAnInformerThrottledJoinsDoNotHoldUpAnother(t *testing.T) {
+	atEveryPhase(t, loopPeriod, func(w *world, delay time.Duration) {
+		w.noInformer = true
+		w.start()
+		for _, name := range w.join("a", numbered("throttled", 4)...) {
+			w.cloud.Inject(fake.Fault{ID: newID(name), Throttle: mapper.Off})
+		}
+		w.after(time.Minute + 6*delay)
+		w.inTime(initialized(w.join("a", "healthy")...))
+	})
+}
+
+func TestThrottledServersDoNotHoldUpTheSweep(t *testing.T) {
+	run(t, func(w *world) {
+		w.backend = w.cloud.WithoutList()
+		throttled, healthy := w.zone("a", 6), w.zone("b", 6)
+		for _, name := range throttled {
+			w.cloud.Inject(fake.Fault{ID: oldID(name), Throttle: mapper.Off})
+		}
+		w.launch(w.adapter())
+
+		w.after(serveSlack)
+		for _, name := range append(throttled, healthy...) {
+			if w.decision(name).Reason == "" {
+				w.Errorf("the first sweep has not got to node %s", name)
+			}
+		}
+	})
+}
+
+func TestAListThatHangsIsWaitedForOnlyOnce(t *testing.T) {
+	run(t, func(w *world) {
+		names := w.zone("a", 10)
+		w.start()
+		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Hang: true})
+		w.cloud.ResetCalls()
+		w.kill(names[:2]...)
+		w.inTime(deleted(names[:2]...))
+		if lists, _ := w.requests(mapper.OpList); lists > 1 {
+			w.Errorf("%d lists were begun", lists)
+		}
+	})
+}
