@@ -67,7 +67,9 @@ func TestASluggishAdapterIsLate(t *testing.T) {
 	build := func(backends []backend) (cloudprovider.InstancesV2, error) { return sluggish{backends}, nil }
 	wantClasses(t, func(seed uint64) []failure {
 		s := drawOrdinaryDay(seed)
-		return play(t, s, build, nodesync.Options{}).checkTimeliness(play(t, s, buildPlain, nodesync.Options{}))
+		slow, plain := play(t, s, build, nodesync.Options{}), play(t, s, buildPlain, nodesync.Options{})
+		avoidable, _ := slow.checkTakeovers(plain)
+		return append(avoidable, slow.checkTimeliness(plain)...)
 	}, lateInitialization, lateTaint, lateDeletion, takeover)
 }
 

@@ -35,14 +35,33 @@ func TestOrdinaryDays(t *testing.T) { simulate(t, drawOrdinaryDay, true, seeds) 
 func TestLyingDays(t *testing.T)    { simulate(t, drawLyingDay, false, seeds) }
 
 func TestRareOrdinaryDays(t *testing.T) {
-	for name, seed := range map[string]uint64{
+	replay(t, drawOrdinaryDay, true, map[string]uint64{
 		"a peer is missed while its copy is old":       8849,
 		"a successor shows while the peers hang":       8658,
 		"the peers hang for the whole wait":            2099,
 		"a joining node's server is found as a peer's": 4971,
-	} {
+		"a young Node has a successor":                 8375,
+		"a Node falls silent during its read":          9473,
+		"throttled joins have the only worker":         6565,
+		"one server of an announced zone hangs":        3275,
+		"a peer joins while the old one hangs":         3661,
+		"the only peer can be read again":              4037,
+		"another part throttles the sweep":             4849,
+		"the list hangs":                               5019,
+	})
+}
+
+func TestRareLyingDays(t *testing.T) {
+	replay(t, drawLyingDay, false, map[string]uint64{
+		"only lists deny a server that none has shown": 3929,
+		"a list for another node lacks the server":     7913,
+	})
+}
+
+func replay(t *testing.T, draw func(seed uint64) *schedule, isOrdinary bool, seeds map[string]uint64) {
+	for name, seed := range seeds {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, drawOrdinaryDay, true, func() (first, n uint64) { return seed, 1 })
+			simulate(t, draw, isOrdinary, func() (first, n uint64) { return seed, 1 })
 		})
 	}
 }
@@ -72,10 +91,10 @@ func simulate(t *testing.T, draw func(seed uint64) *schedule, isOrdinary bool, s
 	oursTally, plainTally := newTally(), newTally()
 
 	playSeed := func(worker *testing.T, seed uint64) {
-		replay := fmt.Sprintf("go test ./instances/internal/simulation -run %s -v -args -seed %d", t.Name(), seed)
+		command := fmt.Sprintf("go test ./instances/internal/simulation -run %s -v -args -seed %d", t.Name(), seed)
 		defer func() {
 			if reason := recover(); reason != nil {
-				panic(fmt.Sprintf("%v\nTo replay it: %s", reason, replay))
+				panic(fmt.Sprintf("%v\nTo replay it: %s", reason, command))
 			}
 		}()
 
@@ -83,8 +102,11 @@ func simulate(t *testing.T, draw func(seed uint64) *schedule, isOrdinary bool, s
 		plain := play(worker, s, buildPlain, nodesync.Options{})
 		ours := play(worker, s, buildOurs, nodesync.Options{OutOfServiceAfter: s.outOfServiceAfter})
 		failures := slices.Concat(ours.checkSafety(), ours.checkSettled())
+		var takeoverCauses []string
 		if isOrdinary {
-			failures = append(failures, ours.checkTimeliness(plain)...)
+			var avoidable []failure
+			avoidable, takeoverCauses = ours.checkTakeovers(plain)
+			failures = slices.Concat(failures, avoidable, ours.checkTimeliness(plain))
 		}
 		plainFailures := slices.Concat(plain.checkSafety(), plain.checkSettled())
 
@@ -100,8 +122,11 @@ func simulate(t *testing.T, draw func(seed uint64) *schedule, isOrdinary bool, s
 			if !printed[f.class] && len(oursTally.seeds[f.class]) < *timelines {
 				printed[f.class] = true
 				t.Logf("seed %d: %s of %s at %s: %s\nTo replay it: %s\n%s%s", seed, f.class, f.node.name, clock(f.at),
-					f.why, replay, s, ours.timeline(f.node.name, f.at+minute))
+					f.why, command, s, ours.timeline(f.node.name, f.at+minute))
 			}
+		}
+		for _, cause := range takeoverCauses {
+			oursTally.takeoverCauses[cause]++
 		}
 		oursTally.add(ours, failures)
 		plainTally.add(plain, plainFailures)

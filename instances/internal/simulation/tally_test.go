@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -37,6 +38,8 @@ type failure struct {
 type tally struct {
 	// seeds has the schedules that failed, by class.
 	seeds map[class][]uint64
+	// takeoverCauses counts the takeovers by a slow kubelet that only the plain adapter prevents.
+	takeoverCauses map[string]int
 
 	requests, liveDeletions, otherBindings, takeovers, outOfServiceTaints int
 	// Each of these counts from the Node's registration, or from when it was silent and its server
@@ -44,7 +47,7 @@ type tally struct {
 	toInitialize, toTaint, toDelete []time.Duration
 }
 
-func newTally() *tally { return &tally{seeds: map[class][]uint64{}} }
+func newTally() *tally { return &tally{seeds: map[class][]uint64{}, takeoverCauses: map[string]int{}} }
 
 func (t *tally) add(w *world, failures []failure) {
 	for _, f := range failures {
@@ -98,6 +101,9 @@ func summary(ours, plain *tally) string {
 	counts("live servers' Nodes deleted, allowed or not", ours.liveDeletions, plain.liveDeletions)
 	counts("Nodes bound to another server, allowed or not", ours.otherBindings, plain.otherBindings)
 	counts("Nodes taken over, avoidable or not", ours.takeovers, plain.takeovers)
+	for _, cause := range slices.Sorted(maps.Keys(ours.takeoverCauses)) {
+		counts("  not under the plain adapter: "+cause, ours.takeoverCauses[cause], 0)
+	}
 	counts("out-of-service taints", ours.outOfServiceTaints, plain.outOfServiceTaints)
 	counts("requests", ours.requests, plain.requests)
 

@@ -20,8 +20,6 @@ const (
 )
 
 const (
-	// fastBoot is how soon after its server a kubelet may start, and so take over a Node.
-	fastBoot = 30 * second
 	// pollLuck covers the phase of the controller's 5-second poll, and the reads of one pass.
 	pollLuck = 10 * second
 	// disputeTime is how long a kubelet must report after a miss to contradict the API.
@@ -115,11 +113,6 @@ func (w *world) checkTimeliness(plain *world) (failures []failure) {
 				did := theirs.first(0, isInitialized)
 				open := span{did, min(n.first(0, isInitialized), m.life.to, until)}
 				late(lateInitialization, did, overdue(open, initializeLimit, canFind))
-			} else if i > 0 && theirs.states[0].machine == m {
-				did := plain.deletionOf(n.states[i-1].machine)
-				if w.couldHaveReplaced(n, m, did) {
-					late(takeover, did, s.since)
-				}
 			}
 
 			if m.stopped != (span{}) && w.mustFollow(n, s.since) {
@@ -161,24 +154,6 @@ func (w *world) deletionOf(m *machine) time.Duration {
 	return never
 }
 
-// couldHaveReplaced reports whether the rules let a Node go at once before a new machine's kubelet
-// started, and the API could be read since that machine was created.
-func (w *world) couldHaveReplaced(n *node, m *machine, plainDid time.Duration) bool {
-	start := m.life.from + m.boot
-	if m.boot <= fastBoot || plainDid > start-pollLuck {
-		return false
-	}
-	for t := start - fastBoot; t < start; t += second {
-		if !w.canFind(n.at(t), t) || !w.canSearch(m.part, m, t) {
-			return false
-		}
-		if wait, _ := w.longestWait(n, t); wait > 0 && t >= start-pollLuck {
-			return false
-		}
-	}
-	return true
-}
-
 // overdueDeletion follows a dead server's Node. Only time in which every read says not-found counts
 // toward its wait, and a restart begins the wait again.
 func (w *world) overdueDeletion(n *node, dead span, plainDid time.Duration) (at time.Duration, row string) {
@@ -218,7 +193,9 @@ func (w *world) longestWait(n *node, t time.Duration) (wait time.Duration, row s
 	part := w.peersAtWorst(n, t, func(*machine) bool { return true })
 
 	switch {
-	case len(namesakes) > 0 && (n.wasTakenOver(t) || s.providerID == ""):
+	case len(namesakes) > 0 && s.providerID == "":
+		return never, "it has no provider ID, and gets that of the new server"
+	case len(namesakes) > 0 && n.wasTakenOver(t):
 		return never, "it has a successor whose kubelet may have taken it over"
 	case own.state == mapper.StateTerminated && !n.wasTakenOver(t):
 		return 0, "it is terminated"
@@ -305,8 +282,10 @@ func (w *world) peersAtWorst(n *node, t time.Duration, isIn func(*machine) bool)
 		}
 		// Without a system UUID, that shows only when a sweep has missed its server and its kubelet goes on.
 		isKnown := w.givesUUID || other.wasTakenOver(t-sweepPeriod-disputeTime)
-		isNeutral := isKnown && other.wasTakenOver(t) && s.machine.life.has(t) && knowsSuccessors &&
-			w.canSearch(s.machine.part, s.machine, t)
+		// An error is no evidence that its own server is gone, and a server older than the Node is no successor.
+		isOlder := w.givesCreated && !w.givesUUID && s.machine.life.from < other.life.from
+		isNeutral := isKnown && other.wasTakenOver(t) && s.machine.life.has(t) && knowsSuccessors && !isOlder &&
+			w.canFind(s, t) && w.canSearch(s.machine.part, s.machine, t)
 		reports := !s.silent && !isNeutral
 		v.count++
 		v.unannounced += count(!s.announced)
