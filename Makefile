@@ -8,10 +8,12 @@ FUZZTIME  ?= 100000x
 
 .PHONY: test check lint compat released budget compare bench simulate mutate fuzz
 
-# The providers' module is on the newest k8s.io, so the library's tests run there again.
+# The providers' module is on the newest k8s.io, so the library's tests run there again. The test of the
+# walkthrough runs "go mod tidy" without a network, so that is run here first.
 test:
 	go test -race -short -timeout 30m ./...
 	cd examples/providers && go test -timeout 30m $(module)/...
+	go mod tidy -diff
 	assets=$$(.ci/tool kubernetes) && cd examples/e2e && KUBEBUILDER_ASSETS=$$assets go test -count=1 -parallel 4 -timeout 30m ./...
 
 check:

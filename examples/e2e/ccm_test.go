@@ -179,7 +179,7 @@ func TestEventsAndMetrics(t *testing.T) {
 	}
 	var metrics string
 	c.eventually("a sweep has asked the cache", func() bool {
-		metrics = c.followManual("create token", "address=127.0.0.1:"+ccm.port)
+		metrics = c.follow("docs/operating.md", "create token", "address=127.0.0.1:"+ccm.port)
 		return strings.Contains(metrics, "instancekit_cache_lookups_total{result=")
 	})
 	c.mentions(metrics, `leader_election_master_status{name="example-ccm"} 1`)

@@ -52,7 +52,7 @@ func startCluster(t testing.TB) *cluster {
 	c.must(err)
 	t.Cleanup(func() { c.must(env.Stop()) })
 	c.client = kubernetes.NewForConfigOrDie(c.config)
-	c.admin = c.write("admin.kubeconfig", string(env.KubeConfig))
+	c.admin = c.write(".kube/config", string(env.KubeConfig))
 	c.kubectl("", "apply", "-k", "../ccm/deploy")
 	return c
 }
@@ -68,6 +68,7 @@ func (c *cluster) must(err error) {
 func (c *cluster) write(name, content string) string {
 	c.Helper()
 	path := filepath.Join(c.dir, name)
+	c.must(os.MkdirAll(filepath.Dir(path), 0o700))
 	c.must(os.WriteFile(path+".new", []byte(content), 0o600))
 	c.must(os.Rename(path+".new", path))
 	return path

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -47,10 +46,9 @@ func (m migration) stop(ccm process, lease string) {
 // compare runs the guide's gate with these options.
 func (m migration) compare(options string, wantCode int) {
 	m.Helper()
-	out, errs, code := m.run("digitalocean-ccm", m.env,
-		"explain", "--diff", "--kubeconfig", m.admin, "--instances-config", m.write("instances.yaml", options))
-	if code != wantCode {
-		m.Fatalf("exit code %d, want %d:\n%s%s", code, wantCode, out, errs)
+	m.write("cloud.conf", options)
+	if out, code := m.shell(m.commands("docs/migration.md", "explain --diff"), m.env...); code != wantCode {
+		m.Fatalf("exit code %d, want %d:\n%s", code, wantCode, out)
 	}
 }
 
@@ -110,10 +108,8 @@ func (m migration) waitBalanced(old process, names ...string) {
 func TestMigration(t *testing.T) {
 	c := newCluster(t)
 	c.must(build("../providers", "./internal/oldccm"))
-	guide, err := os.ReadFile("../../docs/migration.md")
-	c.must(err)
-	c.mentions(string(guide), "explain --diff", withoutNodeControllers, neverDelete,
-		"--leader-elect-resource-name="+ourLease)
+	c.mentions(c.page("docs/migration.md"), withoutNodeControllers, neverDelete, "--leader-elect-resource-name="+ourLease)
+	c.install("ccm", `exec '`+bin+`/digitalocean-ccm' "$@"`)
 
 	m := migration{cluster: c, api: mock.DigitalOcean(t), droplets: map[string]string{}}
 	m.env = []string{"DO_ACCESS_TOKEN=" + mock.Token, "DO_OVERRIDE_URL=" + m.api.URL}

@@ -3,8 +3,6 @@ package e2e
 // This file follows docs/operating.md.
 
 import (
-	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,27 +10,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 )
-
-// followManual runs the page's shell block that has these words, as the cluster's admin.
-func (c *cluster) followManual(words string, env ...string) string {
-	c.Helper()
-	page, err := os.ReadFile("../../docs/operating.md")
-	c.must(err)
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		if !strings.Contains(block[1], words) {
-			continue
-		}
-		command := exec.CommandContext(c.Context(), "sh", "-ec", block[1])
-		command.Env = c.environ(append(env, "KUBECONFIG="+c.admin, "PATH="+assets+":"+os.Getenv("PATH"))...)
-		out, err := command.CombinedOutput()
-		if err != nil {
-			c.Fatalf("%s: %v\n%s", block[1], err, out)
-		}
-		return string(out)
-	}
-	c.Fatalf("the manual has no command with %q", words)
-	return ""
-}
 
 // problem returns the Node's condition InstanceProblem, or the zero value.
 func (c *cluster) problem(name string) v1.NodeCondition {
@@ -66,11 +43,11 @@ func (c *cluster) waitDeadline(name string) (deadline time.Time) {
 	return deadline
 }
 
-// twoZones runs a CCM with these deletion options. The node "other" is in north-a, and b1 and b2 in north-b.
+// twoZones runs a CCM with these deletion options. The node "other" is in north-a, and web-1 and web-2 in north-b.
 func (c *cluster) twoZones(deletion string) (*inventory, process) {
-	inv := c.inventory("other", "b1", "b2")
-	inv.edit("b1", "north-a", "north-b")
-	inv.edit("b2", "north-a", "north-b")
+	inv := c.inventory("other", "web-1", "web-2")
+	inv.edit("web-1", "north-a", "north-b")
+	inv.edit("web-2", "north-a", "north-b")
 	c.write("config.yaml", "inventory: servers.yaml\ninstances: {maxStaleness: 500ms, deletion: {minNodeAge: 1s, "+deletion+"}}")
 
 	ccm := inv.start()
@@ -83,34 +60,11 @@ func (c *cluster) twoZones(deletion string) (*inventory, process) {
 
 // emptyZone deletes both servers of north-b at once.
 func (inv *inventory) emptyZone() {
-	for _, name := range []string{"b1", "b2"} {
+	for _, name := range []string{"web-1", "web-2"} {
 		inv.c.setReady(name, v1.ConditionUnknown)
 		delete(inv.servers, name)
 	}
 	inv.save()
-}
-
-func TestAServerThatIsRecreatedUnderItsName(t *testing.T) {
-	c := newCluster(t)
-	// Misses alone would take 20 minutes.
-	inv, _ := c.twoZones("missInterval: 10m")
-
-	t.Log("the old Node goes before the new kubelet starts")
-	c.setReady("b1", v1.ConditionUnknown)
-	inv.edit("b1", "id-b1", "id-new")
-	c.waitDeleted("b1")
-	c.join("b1", "")
-	c.mentions(summary(c.waitInitialized("b1")), "example://id-new ")
-
-	t.Log("the new kubelet is quicker, and takes the old Node over")
-	const uuid = "11223344-5566-7788-99aa-bbccddeeff00"
-	inv.edit("b2", "id-b2", "id-quick, systemUUID: "+uuid)
-	c.kubectl("", "patch", "node", "b2", "--subresource=status", "-p", `{"status": {"nodeInfo": {"systemUUID": "`+uuid+`"}}}`)
-	c.waitProblem("b2", "TakenOver")
-	c.mentions(c.kubectl("", "describe", "node", "b2"), "example://id-quick", "delete the Node")
-	c.kubectl("", "delete", "node", "b2")
-	c.join("b2", "")
-	c.mentions(summary(c.waitInitialized("b2")), "example://id-quick ")
 }
 
 func TestAnEmptiedZoneIsHeldAndThenDeleted(t *testing.T) {
@@ -119,13 +73,13 @@ func TestAnEmptiedZoneIsHeldAndThenDeleted(t *testing.T) {
 	emptied := time.Now()
 	inv.emptyZone()
 
-	c.mentions(c.waitProblem("b1", "NoWitness").Message, "north-b", "others are visible", "delete these Nodes")
-	c.eventually("a Node is deleted", func() bool { return c.node("b1") == nil || c.node("b2") == nil })
+	c.mentions(c.waitProblem("web-1", "NoWitness").Message, "north-b", "others are visible", "delete these Nodes")
+	c.eventually("a Node is deleted", func() bool { return c.node("web-1") == nil || c.node("web-2") == nil })
 	if took := time.Since(emptied); took < 20*time.Second {
 		t.Errorf("the zone was held for only %s", took)
 	}
-	c.waitDeleted("b1")
-	c.waitDeleted("b2")
+	c.waitDeleted("web-1")
+	c.waitDeleted("web-2")
 	if problem := c.problem("other"); problem.Reason != "" {
 		t.Errorf("the healthy Node has the condition %+v", problem)
 	}
@@ -135,11 +89,11 @@ func TestABlindCloudIsExplainedUntilItEnds(t *testing.T) {
 	c := newCluster(t)
 	inv, _ := c.twoZones("missInterval: 500ms, blindHold: 1s")
 	c.write("servers.yaml", "servers: [{id: stranger, name: stranger, state: running}]")
-	c.setReady("b1", v1.ConditionUnknown)
+	c.setReady("web-1", v1.ConditionUnknown)
 
-	c.waitProblem("b1", "NoWitness")
-	c.mentions(c.waitProblem("b2", "KubeletReporting").Message, "credentials")
-	c.mentions(c.followManual("custom-columns"), "NoWitness", "KubeletReporting")
+	c.waitProblem("web-1", "NoWitness")
+	c.mentions(c.waitProblem("web-2", "KubeletReporting").Message, "credentials")
+	c.mentions(c.follow("docs/operating.md", "custom-columns"), "NoWitness", "KubeletReporting")
 
 	inv.save()
 	for name := range inv.servers {
@@ -152,25 +106,25 @@ func TestAWaitKeepsItsDeadlineAcrossAChangeOfLeader(t *testing.T) {
 	inv, leader := c.twoZones("missInterval: 500ms")
 	inv.start()
 	inv.emptyZone()
-	before := c.waitDeadline("b1")
+	before := c.waitDeadline("web-1")
 
 	// A new leader that began the wait again would move the deadline by more than this.
 	const waited = 20 * time.Second
 	time.Sleep(waited)
 	leader.kill()
-	written := c.problem("b1").LastHeartbeatTime
+	written := c.problem("web-1").LastHeartbeatTime
 	c.kubectl("", "delete", "-n", "kube-system", "lease", ourLease) // The test need not wait for it to expire.
-	c.eventually("the new leader writes", func() bool { return c.problem("b1").LastHeartbeatTime.After(written.Time) })
+	c.eventually("the new leader writes", func() bool { return c.problem("web-1").LastHeartbeatTime.After(written.Time) })
 
-	after := c.waitDeadline("b1")
+	after := c.waitDeadline("web-1")
 	t.Logf("the deadline was %s, and is %s", before, after)
 	if after.Sub(before).Abs() >= waited {
 		t.Error("the wait has begun again")
 	}
 
 	deadline := after.Format(time.RFC3339)
-	c.mentions(c.kubectl("", "describe", "node", "b1"), "InstanceProblem", "NoWitness", deadline)
-	out, _, _ := c.run("ccm", nil, "explain", "--cloud-config", inv.config, "--kubeconfig", c.admin, "b1")
+	c.mentions(c.kubectl("", "describe", "node", "web-1"), "InstanceProblem", "NoWitness", deadline)
+	out, _, _ := c.run("ccm", nil, "explain", "--cloud-config", inv.config, "--kubeconfig", c.admin, "web-1")
 	c.mentions(out, "the running CCM says NoWitness", deadline)
 }
 

@@ -30,13 +30,20 @@ func TestMain(m *testing.M) {
 	log.SetLogger(klog.Background()) // else envtest complains
 	var err error
 	if bin, err = filepath.Abs("../../bin"); err == nil {
-		err = errors.Join(build("../..", "./examples/ccm"), build("../providers", "./cmd/..."))
+		err = errors.Join(build(checkout, "./examples/ccm"), build("../providers", "./cmd/..."))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	os.Exit(m.Run())
+	code := m.Run()
+	if code == 0 && ranEveryTest() {
+		if err := checkEveryBlockWasRun(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = 1
+		}
+	}
+	os.Exit(code)
 }
 
 func build(module, packages string) error {
@@ -134,11 +141,7 @@ func (c *cluster) startCCM(program, provider, config string, env ...string) proc
 	pod := deployment.Spec.Template.Spec
 	kubeconfig := c.kubeconfig(pod.ServiceAccountName)
 
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	c.must(err)
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	c.must(errors.Join(err, listener.Close()))
-
+	port := c.freePort()
 	p := c.start(filepath.Join(bin, program), env, append(pod.Containers[0].Args,
 		"--cloud-provider="+provider, "--cloud-config="+config, "--bind-address=127.0.0.1", "--secure-port="+port, "--webhook-secure-port=0",
 		"--kubeconfig="+kubeconfig, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig,
@@ -150,6 +153,15 @@ func (c *cluster) startCCM(program, provider, config string, env ...string) proc
 		}
 	})
 	return p
+}
+
+func (c *cluster) freePort() string {
+	c.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	c.must(err)
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	c.must(errors.Join(err, listener.Close()))
+	return port
 }
 
 // get reads a path of the CCM's own endpoint, whose certificate is self-signed.
