@@ -78,6 +78,9 @@ func TestBudget(t *testing.T) {
 	}
 	for _, c := range cases {
 		t.Run(c.id, func(t *testing.T) {
+			if !*printBudget {
+				t.Parallel() // The table needs them in order.
+			}
 			run := func(o instances.Options) (got []measure) {
 				inWorld(t, o, true, func(w *world) {
 					w.cloud.SetPageSize(c.page)

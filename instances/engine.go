@@ -170,11 +170,11 @@ type pastReads struct {
 	lastDirect time.Time
 	// triedAt is when it was last read out of turn: as another node's peer, or as a joining node.
 	triedAt time.Time
+	// terminatingSince is nil unless the server was on its way out when it was last found.
+	terminatingSince *time.Time
 	// found says that the latest attempt returned the node's own server.
-	found bool
-	// terminating says that the server was on its way out when it was last found.
-	terminating bool
-	listing     listing
+	found   bool
+	listing listing
 	// beatWhileUnlisted says that the kubelet has written a heartbeat after a list lacked its server.
 	beatWhileUnlisted bool
 }

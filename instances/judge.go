@@ -240,7 +240,7 @@ var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/dis
 // isAnnounced reports whether someone has said that the node's server is about to go.
 func (en *entry) isAnnounced() bool {
 	isRemovalTaint := func(t v1.Taint) bool { return slices.Contains(removalTaints, t.Key) }
-	return en.reads.terminating || en.node.DeletionTimestamp != nil ||
+	return en.reads.terminatingSince != nil || en.node.DeletionTimestamp != nil ||
 		slices.ContainsFunc(en.node.Spec.Taints, isRemovalTaint)
 }
 

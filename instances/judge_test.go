@@ -289,7 +289,7 @@ func TestIsAnnounced(t *testing.T) {
 		change func(*entry)
 		want   bool
 	}{
-		"a terminating server": {func(en *entry) { en.reads.terminating = true }, true},
+		"a terminating server": {func(en *entry) { en.reads.terminatingSince = &time.Time{} }, true},
 		"a deletion time":      {func(en *entry) { en.node.DeletionTimestamp = &metav1.Time{Time: noon} }, true},
 		"cluster-autoscaler":   {tainted("ToBeDeletedByClusterAutoscaler"), true},
 		"Karpenter":            {tainted("karpenter.sh/disrupted"), true},

@@ -154,6 +154,10 @@ func (r reading) query(p *part, s subject) cloud.Query {
 	if s.isAbsent() {
 		q.Fresh.After = max(q.Fresh.After, s.reads.last)
 		q.Fresh.Since = latest(q.Fresh.Since, r.began.Time.Add(-recentRead))
+		// A successor has to be found before its kubelet starts, and a few direct reads cost little.
+		q.Hurried = !mapper.Reporting(s.node) && r.absent > 0 && r.absent <= busyBacklog
+	} else if s.reads.isAboutToEnd(s.node, r.began.Time) {
+		q.Fresh.Since = latest(q.Fresh.Since, r.began.Time.Add(-roundOpen))
 	}
 	// An older record could be that of an earlier server, and a joining node keeps its labels for good.
 	if mapper.Uninitialized(s.node) {

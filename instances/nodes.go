@@ -206,7 +206,8 @@ func (s status) isOutdatedBy(old, node *v1.Node) bool {
 	case old.Annotations[nodeIP] != node.Annotations[nodeIP]:
 		return true
 	case s.trouble == nil:
-		return false
+		isTerminating := s.server != nil && s.server.State == mapper.StateTerminating
+		return isTerminating && mapper.Reporting(old) != mapper.Reporting(node)
 	case s.trouble.Verdict == Gone && !heartbeatOf(old).Equal(heartbeatOf(node)):
 		return true
 	default:

@@ -7,6 +7,8 @@ import (
 	"context"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/instancekit/instancekit/internal/cloud"
 	"github.com/instancekit/instancekit/internal/store"
 	"github.com/instancekit/instancekit/mapper"
@@ -22,6 +24,8 @@ const (
 	maxErrorBackoff = 20 * time.Second
 	maxJoinBackoff  = time.Minute
 	maxBackoff      = 4 * time.Minute
+	// terminatingTime is the most that a server takes to terminate, unless it is stuck.
+	terminatingTime = 5 * time.Minute
 	// goneLife is how long the verdict gone may be handed out after the reads that led to it.
 	goneLife = 30 * time.Second
 )
@@ -140,8 +144,19 @@ func (en *entry) noteHit(l lookup) {
 		en.problem.inherited = nil
 	}
 	en.noteRead(l)
-	en.reads.terminating = l.server.State == mapper.StateTerminating
+	if l.server.State != mapper.StateTerminating {
+		en.reads.terminatingSince = nil
+	} else if en.reads.terminatingSince == nil {
+		since := l.read.Time
+		en.reads.terminatingSince = &since
+	}
 	en.noteSighting(l)
+}
+
+// isAboutToEnd reports whether a silent node's server has lately begun to terminate. It is read at every
+// poll then, since its successor may be booting already.
+func (r pastReads) isAboutToEnd(node *v1.Node, now time.Time) bool {
+	return r.terminatingSince != nil && now.Sub(*r.terminatingSince) < terminatingTime && !mapper.Reporting(node)
 }
 
 func (en *entry) noteRead(l lookup) {
@@ -220,6 +235,8 @@ func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
 	switch {
 	case s.metadata != nil && s.metadata.err != nil:
 		return backOff(now, s.metadata.failingSince, maxErrorBackoff)
+	case s.server != nil && s.trouble == nil && en.reads.isAboutToEnd(en.node, now):
+		return s.server.Read.Time.Add(min(roundOpen, s.part.options.MaxStaleness))
 	case s.server != nil:
 		return s.server.Read.Time.Add(s.part.options.MaxStaleness)
 	case s.trouble.mayPass():

@@ -21,7 +21,8 @@ const (
 	// itemsPerRequest is how many listed items are taken to cost the cloud as much as a request does.
 	itemsPerRequest = 250
 	// maxListWait is how long a list may hold up a node that a direct read could serve.
-	maxListWait = 15 * time.Second
+	maxListWait     = 15 * time.Second
+	hurriedListWait = 3 * time.Second
 	// After a list has failed, reads are direct for minListPause. That doubles with each failure.
 	minListPause = 30 * time.Second
 	maxListPause = 4 * time.Minute
@@ -118,6 +119,15 @@ type Need struct {
 	Demand int
 	// Ahead says that the caller reads nothing itself if no list pays.
 	Ahead bool
+	// Hurried says that the caller would rather read directly than wait for more than a moment.
+	Hurried bool
+}
+
+func (n Need) maxWait() time.Duration {
+	if n.Hurried {
+		return hurriedListWait
+	}
+	return maxListWait
 }
 
 // CanList reports whether the resource has a list.
@@ -167,7 +177,7 @@ func (s *Store[V]) ListIfCheaper(ctx context.Context, need Need) *List[V] {
 
 		var tooSlow <-chan time.Time
 		if !need.Fresh.FromEnd {
-			tooSlow = time.After(time.Until(call.began.Time.Add(maxListWait)))
+			tooSlow = time.After(time.Until(call.began.Time.Add(need.maxWait())))
 		}
 		select {
 		case <-ctx.Done():
@@ -189,7 +199,7 @@ func (s *Store[V]) planList(ctx context.Context, need Need) (*List[V], *listCall
 
 	now := time.Now()
 	scope := s.scopeLocked(need.Scope)
-	isSlow := scope.took > maxListWait && !need.Fresh.FromEnd
+	isSlow := scope.took >= need.maxWait() && !need.Fresh.FromEnd
 	if isSlow || now.Before(scope.pausedUntil) {
 		return nil, nil
 	}

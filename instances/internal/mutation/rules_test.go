@@ -70,7 +70,7 @@ var decisionRules = map[string][]rule{
 		{"an older server is no successor", "!isOlder", "true", "TestChooseSuccessor"},
 		{"a server without a creation time is not older", "!server.Created.IsZero()", "true", "TestChooseSuccessor"},
 		{"there is one successor", "len(candidates) != 1", "len(candidates) == 0", "TestChooseSuccessor"},
-		{"announced by a terminating server", "en.reads.terminating", "false", "TestIsAnnounced"},
+		{"announced by a terminating server", "en.reads.terminatingSince != nil", "false", "TestIsAnnounced"},
 		{"announced by a deletion time", "en.node.DeletionTimestamp != nil", "false", "TestIsAnnounced"},
 		{"announced by a taint", "slices.Contains(removalTaints, t.Key)", "false", "TestIsAnnounced"},
 	},

@@ -144,3 +144,46 @@ func TestAListThatHangsIsWaitedForOnlyOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAListThatBeginsToHangDoesNotHideSuccessors(t *testing.T) {
+	atEveryPhase(t, 20*time.Second, func(w *world, delay time.Duration) {
+		w.zone("b", 3)
+		names := w.zone("a", 10)
+		w.start()
+		w.kill(names...)
+		w.after(time.Minute + delay)
+
+		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Hang: true})
+		w.recreate("a", names...)
+		w.within(30*time.Second, deleted(names...))
+	})
+}
+
+func TestTheEndOfATerminatingServerIsNoticedAtOnce(t *testing.T) {
+	atEveryPhase(t, 30*time.Second, func(w *world, delay time.Duration) {
+		name := w.zone("a", 3)[0]
+		w.start()
+		w.cloud.Update(oldID(name), func(s *fake.Server) { s.State = mapper.StateTerminating })
+		w.silence(name)
+		w.keptFor(time.Minute+delay, name)
+
+		w.cloud.Terminate(oldID(name))
+		w.within(loopPeriod+time.Second, deleted(name))
+	})
+}
+
+func TestAServerThatIsStuckTerminatingIsReadLikeAnyOther(t *testing.T) {
+	run(t, func(w *world) {
+		name := w.zone("a", 3)[0]
+		w.start()
+		w.cloud.Update(oldID(name), func(s *fake.Server) { s.State = mapper.StateTerminating })
+		w.silence(name)
+		w.after(5 * time.Minute)
+
+		w.cloud.ResetCalls()
+		w.keptFor(time.Hour, name)
+		if _, reads := w.requests(mapper.OpLookupByID); reads[oldID(name)] == 0 || reads[oldID(name)] > 130 {
+			w.Errorf("the reads of an hour were %v", reads)
+		}
+	})
+}

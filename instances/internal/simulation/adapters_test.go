@@ -78,7 +78,7 @@ func (p plain) find(ctx context.Context, node *v1.Node) (server, error) {
 			continue
 		}
 		found, err := b.find(ctx, node)
-		if len(found) > 0 && b.givesUUID && found[0].uuid == node.Status.NodeInfo.SystemUUID {
+		if len(found) > 0 && b.givesUUID && !found[0].lacksUUID && found[0].uuid == node.Status.NodeInfo.SystemUUID {
 			return found[0], nil
 		}
 		matches, failure = append(matches, found...), cmp.Or(failure, err)
@@ -108,7 +108,7 @@ func (b backend) find(ctx context.Context, node *v1.Node) ([]server, error) {
 		}
 		servers, err := b.read(ctx, b.part.searchOp(matcher), key)
 		servers = slices.DeleteFunc(servers, func(s server) bool {
-			return s.garbled || s.state == mapper.StateTerminated || !b.matches(matcher, node, s)
+			return s.garbled || s.state.Ending() || !b.matches(matcher, node, s)
 		})
 		if err != nil || len(servers) > 0 {
 			return servers, err

@@ -36,11 +36,14 @@ type request struct {
 	op      mapper.Op
 	key     string   // the provider ID, the name or the page's token
 	subject *machine // the first machine with that ID or name, if any
+	scope   string   // of a list
 
 	shown       []server
 	isWholeList bool
 	err         error
 }
+
+func (r *request) covers(m *machine) bool { return r.scope == "" || r.scope == m.zone }
 
 // A backend is one part, as one process of the CCM reads it.
 type backend struct {
@@ -196,7 +199,7 @@ func (b backend) Identify(s server) mapper.Identity {
 	}
 
 	identity := mapper.Identity{ID: b.part.ids.ID(s.id), Name: s.name, IPs: mapper.ParseIPs(s.ip)}
-	if b.givesUUID {
+	if b.givesUUID && !s.lacksUUID {
 		identity.SystemUUID = s.uuid
 	}
 	if b.givesCreated {
@@ -210,7 +213,7 @@ func (backend) Metadata(_ context.Context, _ *v1.Node, s server) (instances.Meta
 	return instances.Metadata{Type: s.label, Region: s.part.name, Zone: s.zone, Addresses: addresses}, nil
 }
 
-// These three types each have one of a backend's optional methods.
+// These three types each have some of a backend's optional methods.
 type (
 	lister      struct{ b backend }
 	checker     struct{ b backend }
@@ -220,12 +223,12 @@ type (
 func (l lister) List(ctx context.Context, o mapper.ListOptions) (page []server, next string, err error) {
 	b := l.b
 	first, _ := strconv.Atoi(o.Token) // The first page has no token.
-	r := &request{op: mapper.OpList, key: o.Token}
+	r := &request{op: mapper.OpList, key: o.Scope + o.Token, scope: o.Scope}
 	err = b.serve(ctx, r, func(now time.Duration) {
 		for i := first; i < len(b.machines) && next == ""; i++ {
 			shown, ok := b.show(b.machines[i], r.op, now)
 			switch {
-			case !ok || shown.part != b.part:
+			case !ok || shown.part != b.part || !r.covers(shown.machine):
 			case len(r.shown) == b.part.pageSize:
 				next = strconv.Itoa(i)
 			default:
@@ -235,6 +238,14 @@ func (l lister) List(ctx context.Context, o mapper.ListOptions) (page []server, 
 		r.isWholeList = o.Token == "" && next == ""
 	})
 	return slices.Clone(r.shown), next, err
+}
+
+func (l lister) ListScope(id providerid.ID) string {
+	m := l.b.firstMachine(func(m *machine) bool { return m.id == id.Value() })
+	if m == nil || !l.b.part.listsByZone {
+		return ""
+	}
+	return m.zone
 }
 
 func (c checker) Replaced(node *v1.Node, s server) bool {

@@ -74,7 +74,7 @@ func (w *world) looksDead(n *node) (ok bool, whyNot string) {
 func (w *world) denies(s state, op mapper.Op, t time.Duration) bool {
 	if s.providerID == "" {
 		shown, ok := w.show(s.machine, s.machine.part.searchOp(w.matchers[0]), t)
-		return !ok || shown.state == mapper.StateTerminated || s.machine.renamed.has(t)
+		return !ok || shown.state.Ending() || s.machine.renamed.has(t)
 	}
 	shown, ok := w.showID(s.providerID, op, t)
 	return !ok || !shown.garbled && (shown.state == mapper.StateTerminated || w.tellsApart(s.machine, shown))
@@ -203,7 +203,7 @@ func (w *world) peersAtBest(n *node, told account, t time.Duration) (v peerView)
 		}
 		cameBack := w.told(other, t).cameBack
 		v.count += count(counts)
-		v.unannounced += count(counts && !s.announced)
+		v.unannounced += count(counts && !s.announced && !s.machine.wasTerminating(t))
 		v.visible += count(isVisible)
 		v.cameBack += count(isVisible && told.firstMiss < cameBack)
 		v.reporting += count(reports)
@@ -238,7 +238,7 @@ func (w *world) told(n *node, until time.Duration) account {
 		if r.to > until || r.from < n.life.from || r.err != nil || s.providerID == "" {
 			continue
 		}
-		isDirect := r.key == s.providerID || r.isWholeList && r.part == s.machine.part && !r.part.hasByID
+		isDirect := r.key == s.providerID || r.isWholeList && r.part == s.machine.part && r.covers(s.machine) && !r.part.hasByID
 		i := slices.IndexFunc(r.shown, func(shown server) bool { return shown.providerID == s.providerID })
 		// Of what an earlier leader was told, only the hits bind this one.
 		isOurs := r.from >= w.started(until)
@@ -264,7 +264,7 @@ func (w *world) told(n *node, until time.Duration) account {
 }
 
 // looksRight reports whether a Node was initialized from its own machine, or else from the only server
-// that a direct read showed for it, with nothing to tell the two apart.
+// that a direct read showed for it, with nothing to tell the two apart. A stopped server runs no kubelet.
 func (w *world) looksRight(s state, bound time.Duration) bool {
 	if s.source == s.machine {
 		return true
@@ -274,7 +274,8 @@ func (w *world) looksRight(s state, bound time.Duration) bool {
 		own, isOwnShown := w.show(s.machine, op, t)
 		other, isOtherShown := w.show(s.source, s.source.part.idOp(), t)
 		isOwnFound := isOwnShown && own.state != mapper.StateTerminated && !s.machine.renamed.has(t)
-		if !isOwnFound && isOtherShown && !w.tellsApart(s.machine, other) {
+		mayRunIt := s.silent || other.state != mapper.StateStopped
+		if !isOwnFound && isOtherShown && mayRunIt && !w.tellsApart(s.machine, other) {
 			return true
 		}
 	}

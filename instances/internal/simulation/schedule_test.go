@@ -88,12 +88,12 @@ func (s *setup) domain(m *machine) string {
 // isReplaced is the backend's Replaced, for the Node that a machine's kubelet keeps.
 func (s *setup) isReplaced(m *machine, shown server) bool {
 	return s.replaced == comparesNames && shown.name != s.serverName(m.nodeName) ||
-		s.replaced == comparesUUIDs && shown.machine != m
+		s.replaced == comparesUUIDs && shown.machine != m && !shown.lacksUUID
 }
 
 // tellsApart reports whether an adapter has a reason to take a server for another machine than m.
 func (s *setup) tellsApart(m *machine, shown server) bool {
-	return s.givesUUID && shown.machine != m || s.isReplaced(m, shown)
+	return s.givesUUID && shown.machine != m && !shown.lacksUUID || s.isReplaced(m, shown)
 }
 
 // A part is one cloud API.
@@ -101,6 +101,7 @@ type part struct {
 	name                        string // also the scheme of its provider IDs
 	ids                         *providerid.Codec
 	hasByID, hasByName, hasList bool
+	listsByZone, listsNoUUIDs   bool
 	latency                     time.Duration
 	pageSize                    int
 }
@@ -134,7 +135,8 @@ type machine struct {
 	nodeName, zone     string
 	uuid, ip           string
 	life               span
-	lingers            time.Duration // how long the API shows it as terminated
+	lingers            time.Duration // how long the API shows it after its end
+	terminates         time.Duration // the first part of that, in which it is terminating and not terminated
 	inOtherAccount     bool
 	hasKubelet         bool
 	boot               time.Duration // from its creation to its kubelet's start
@@ -143,6 +145,8 @@ type machine struct {
 	announced          time.Duration // when an autoscaler taints its Node
 	nodeIsDeletedAtEnd bool          // by whoever ends the server
 }
+
+func (m *machine) wasTerminating(t time.Duration) bool { return m.terminates > 0 && t >= m.life.to }
 
 // cell is a domain that is wider than a zone.
 func (m *machine) cell() string {
@@ -219,11 +223,13 @@ type server struct {
 	name    string
 	state   mapper.State
 	garbled bool
+	// lacksUUID is set in a list that has none.
+	lacksUUID bool
 }
 
 // show returns a machine as a request would show it, if the request succeeds.
 func (s *schedule) show(m *machine, op mapper.Op, t time.Duration) (server, bool) {
-	shown := server{machine: m, state: mapper.StateRunning}
+	shown := server{machine: m, state: mapper.StateRunning, lacksUUID: op == mapper.OpList && m.part.listsNoUUIDs}
 	asOf, inOtherAccount := t, false
 	for _, f := range s.faults {
 		if f.refuses() || f.part != m.part || !f.has(t) || !f.covers(m) || !s.strikes(f, m.serial, t) {
@@ -248,9 +254,12 @@ func (s *schedule) show(m *machine, op mapper.Op, t time.Duration) (server, bool
 	if m.renamed.has(asOf) {
 		shown.name = "renamed-" + m.label
 	}
-	if asOf >= m.life.to {
+	switch {
+	case asOf >= m.life.to+m.terminates:
 		shown.state = mapper.StateTerminated
-	} else if m.stopped.has(asOf) {
+	case asOf >= m.life.to:
+		shown.state = mapper.StateTerminating
+	case m.stopped.has(asOf):
 		shown.state = mapper.StateStopped
 	}
 	return shown, true
@@ -275,7 +284,7 @@ func (s *schedule) namesakes(m *machine, op mapper.Op, t time.Duration) (found [
 		if other.nodeName != m.nodeName || other.renamed.has(t) || !s.matchesByName() {
 			continue
 		}
-		if shown, ok := s.show(other, op, t); ok && shown.state != mapper.StateTerminated {
+		if shown, ok := s.show(other, op, t); ok && !shown.state.Ending() {
 			found = append(found, shown)
 		}
 	}

@@ -31,8 +31,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestOrdinaryDays(t *testing.T) { simulate(t, drawOrdinaryDay, true, seeds) }
-func TestLyingDays(t *testing.T)    { simulate(t, drawLyingDay, false, seeds) }
+func TestOrdinaryDays(t *testing.T) { simulate(t, withVariants(drawOrdinaryDay), true, seeds) }
+func TestLyingDays(t *testing.T)    { simulate(t, withVariants(drawLyingDay), false, seeds) }
 
 func TestRareOrdinaryDays(t *testing.T) {
 	replay(t, drawOrdinaryDay, true, map[string]uint64{

@@ -42,7 +42,10 @@ func (s *schedule) String() string {
 	for _, p := range s.parts {
 		text += fmt.Sprintf("part %s: latency %v; pages of %d; with %s\n",
 			p.name, p.latency.Round(time.Millisecond), p.pageSize,
-			describe(map[string]bool{"LookupByID": p.hasByID, "LookupByName": p.hasByName, "List": p.hasList}))
+			describe(map[string]bool{
+				"LookupByID": p.hasByID, "LookupByName": p.hasByName, "List": p.hasList,
+				"ListScope": p.listsByZone, "no UUIDs in lists": p.listsNoUUIDs,
+			}))
 	}
 	return text
 }

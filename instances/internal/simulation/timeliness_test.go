@@ -193,6 +193,8 @@ func (w *world) longestWait(n *node, t time.Duration) (wait time.Duration, row s
 	part := w.peersAtWorst(n, t, func(*machine) bool { return true })
 
 	switch {
+	case own.state == mapper.StateTerminating:
+		return never, "its server is still terminating"
 	case len(namesakes) > 0 && s.providerID == "":
 		return never, "it has no provider ID, and gets that of the new server"
 	case len(namesakes) > 0 && n.wasTakenOver(t):

@@ -176,8 +176,11 @@ func (w *world) eventsOf(m *machine) []event {
 	add(m.announced, "is tainted for removal", func() error { return w.announce(m) })
 
 	events = append(events, event{m.life.to, m, "ends", tell((*fakecluster.Kubelet).Stop)})
+	if m.terminates > 0 {
+		events = append(events, event{m.life.to + m.terminates, m, "is no longer terminating", nil})
+	}
 	if m.lingers > 0 {
-		events = append(events, event{m.life.to + m.lingers, m, "is no longer shown as terminated", nil})
+		events = append(events, event{m.life.to + m.lingers, m, "is no longer shown", nil})
 	}
 	if m.nodeIsDeletedAtEnd {
 		events = append(events, event{m.life.to, m, "has its Node deleted by hand", func() error {
