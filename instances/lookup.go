@@ -104,6 +104,8 @@ type reading struct {
 	fresh store.Fresh
 	// direct forbids any reuse.
 	direct bool
+	// hurried forbids a long wait for a list.
+	hurried bool
 }
 
 // A subject is a copy of what a look-up needs of an entry.
@@ -142,6 +144,7 @@ func (s subject) isAbsent() bool { return !s.absentSince.IsZero() }
 func (r reading) query(p *part, s subject) cloud.Query {
 	q := cloud.Query{Node: s.node, Domain: s.domain, Began: r.began}
 	q.Class = r.class
+	q.Hurried = r.hurried
 	q.Demand = r.demand[listKey{p, s.scope}]
 	if p.reuses() {
 		q.Demand = max(q.Demand, 1)
@@ -155,7 +158,7 @@ func (r reading) query(p *part, s subject) cloud.Query {
 		q.Fresh.After = max(q.Fresh.After, s.reads.last)
 		q.Fresh.Since = latest(q.Fresh.Since, r.began.Time.Add(-recentRead))
 		// A successor has to be found before its kubelet starts, and a few direct reads cost little.
-		q.Hurried = !mapper.Reporting(s.node) && r.absent > 0 && r.absent <= busyBacklog
+		q.Hurried = q.Hurried || !mapper.Reporting(s.node) && r.absent > 0 && r.absent <= busyBacklog
 	} else if s.reads.isAboutToEnd(s.node, r.began.Time) {
 		q.Fresh.Since = latest(q.Fresh.Since, r.began.Time.Add(-roundOpen))
 	}

@@ -48,6 +48,8 @@ type view struct {
 	// own is the latest read that returned a Node's own server, and byID the latest of a Node that has
 	// a provider ID.
 	own, byID store.Stamp
+	// proven is own, without the lists whose records may not tell machines apart.
+	proven store.Stamp
 	// others are the latest reads that returned another machine under the IDs of two Nodes. A Node
 	// is not its own peer, so one would not be enough.
 	others [2]sighting
@@ -71,6 +73,9 @@ func (en *entry) noteSighting(l lookup) {
 		case !l.finding.isAnotherMachine():
 			if l.server.Read.Seq > v.own.Seq {
 				v.own = l.server.Read
+			}
+			if l.server.Read.Seq > v.proven.Seq && (l.direct || l.server.HasUUIDOf(l.node)) {
+				v.proven = l.server.Read
 			}
 			if l.server.Read.Seq > v.byID.Seq && en.part != nil {
 				v.byID = l.server.Read
@@ -96,6 +101,15 @@ type miss struct {
 
 func (m miss) isShownBy(read store.Stamp) bool {
 	return read.Seq >= m.seq && !read.Time.Before(m.since)
+}
+
+// seesOwn reports whether a view shows a Node's own server. Another account may have every ID, and
+// its list would then pass for ours.
+func (m miss) seesOwn(v *view) bool {
+	if m.isAnotherMachine {
+		return m.isShownBy(v.proven)
+	}
+	return m.isShownBy(v.own)
 }
 
 func (m miss) seesAnotherMachine(v *view) bool {

@@ -72,7 +72,7 @@ func (e *engine) survey(ctx context.Context, at place, m miss) (_ census, seesOw
 		e.mu.Lock()
 		view := at.view()
 		c := view.check
-		seesOwn := m.isShownBy(view.own)
+		seesOwn := m.seesOwn(view)
 		isOver := c != nil && !c.ended.IsZero()
 		isReusable := isOver && (time.Now().Before(c.reuseUntil) || checks >= 3)
 		if isReusable && checks == 0 && c.census.reportingReplaced && !m.isAnotherMachine {
@@ -245,6 +245,7 @@ func (e *engine) readPeers(ctx context.Context, at place, m miss, candidates []c
 	}
 	results := make(chan result, len(candidates))
 	r := reading{began: store.Now(), class: request.Confirm, fresh: store.Fresh{After: m.seq - 1, Since: m.since}}
+	r.direct, r.hurried = m.isAnotherMachine, true
 	absent := map[bool]int{}
 	running := 0
 	for {
@@ -269,6 +270,7 @@ func (e *engine) readPeers(ctx context.Context, at place, m miss, candidates []c
 			case l.finding == readFailed:
 				// Some APIs list a server that they refuse to read.
 				r.demand = demand{{at.part, got.scope}: sparePeers}
+				r.hurried = false
 			case e.showsOwn(at, m):
 				return true
 			default:
@@ -281,7 +283,7 @@ func (e *engine) readPeers(ctx context.Context, at place, m miss, candidates []c
 func (e *engine) showsOwn(at place, m miss) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return m.isShownBy(at.view().own)
+	return m.seesOwn(at.view())
 }
 
 // readPeer reads a peer's server. What that shows is evidence about the peer, like any other read.

@@ -159,8 +159,9 @@ func (s *Store[V]) List(ctx context.Context, need Need) (*List[V], error) {
 			return nil, fmt.Errorf("waiting for a list: %w", err)
 		}
 		// A list that is too old is read again, but a failure is shared: a second try would only
-		// double the wait.
-		if call.err != nil && !call.abandoned {
+		// double the wait. That is worth it for a joining node, which an error would put off for minutes.
+		triesItself := need.Class == request.Join && call.began.Seq <= need.Fresh.After
+		if call.err != nil && !call.abandoned && !triesItself {
 			return nil, call.err
 		}
 	}

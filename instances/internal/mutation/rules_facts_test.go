@@ -27,6 +27,10 @@ var factRules = map[string][]rule{
 			"m.seq = max(m.seq, namesake.Read.Seq+1)", leftOut,
 			"TestAPeerThatWasSeenBeforeANamesakeDoesNotVouchForIt",
 		},
+		{
+			"a list without system UUIDs does not vouch for another machine",
+			"if «m.isAnotherMachine» {", "false", "TestAListWithoutUUIDsDoesNotVouchForAnotherAccount",
+		},
 		{"a Node is not its own peer", "s.of != m.entry", "true", "TestWhatPeersShow"},
 		{
 			"the worst domain decides",

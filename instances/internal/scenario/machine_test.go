@@ -3,6 +3,7 @@ package scenario
 // A server is found under the Node's provider ID. Is it still the Node's machine?
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/instancekit/instancekit/fake"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 // comparesNames is the Replaced of a cloud whose IDs get reused.
@@ -136,4 +138,40 @@ func TestAKubeletWithTheServersSystemUUIDOverrulesReplaced(t *testing.T) {
 		w.boot("worker", fake.SystemUUID(newUUID))
 		w.within(sweepPeriod, addressed("worker", rebuilt))
 	})
+}
+
+// thinLister is a cloud whose lists have no system UUIDs.
+type thinLister struct{ *fake.Backend }
+
+func (l thinLister) List(ctx context.Context, o mapper.ListOptions) ([]fake.Server, string, error) {
+	page, next, err := l.Backend.List(ctx, o)
+	for i := range page {
+		page[i].SystemUUID = ""
+	}
+	return page, next, err
+}
+
+func TestAListWithoutUUIDsDoesNotVouchForAnotherAccount(t *testing.T) {
+	for name, replaced := range map[string]int{"all IDs are reused": 20, "only the silent nodes' are": 10} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(w *world) {
+				names := numbered("a", 20)
+				for _, name := range names {
+					w.member(fake.Server{Name: name, Zone: "a", SystemUUID: oldUUID[:31] + name})
+				}
+				w.backend = thinLister{w.cloud}
+				w.start()
+
+				for _, name := range names[:replaced] {
+					w.create(fake.Server{ID: oldID(name), Name: "their-" + name, SystemUUID: newUUID[:31] + name})
+				}
+				w.silence(names[:10]...)
+				if replaced == len(names) {
+					w.keptFor(time.Hour, names...)
+				} else {
+					w.inTime(deleted(names[:10]...))
+				}
+			})
+		})
+	}
 }

@@ -187,3 +187,30 @@ func TestAServerThatIsStuckTerminatingIsReadLikeAnyOther(t *testing.T) {
 		}
 	})
 }
+
+func TestAJoiningNodeDoesNotFailWithAListThatHungBeforeItCame(t *testing.T) {
+	run(t, func(w *world) {
+		w.noInformer = true
+		w.options.Matchers = []mapper.Matcher{mapper.ByShortName}
+		adapter := w.adapter()
+		w.serve(adapter)
+
+		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Latency: time.Hour, Times: 1})
+		go func() { _, _ = adapter.Mapper().All(w.Context()) }() // This is the list that fails.
+		w.after(10 * time.Second)
+		w.inTime(initialized(w.join("a", "joiner")...))
+		w.gaveNoError()
+	})
+}
+
+func TestAHangingListDoesNotHideThePeers(t *testing.T) {
+	run(t, func(w *world) {
+		names := w.zone("a", 8)
+		w.options.Matchers = []mapper.Matcher{mapper.ByShortName}
+		w.start()
+		w.kill(names[:2]...)
+		w.after(10 * time.Second)
+		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Hang: true})
+		w.within(80*time.Second, deleted(names[:2]...))
+	})
+}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -249,7 +250,9 @@ func (l lister) ListScope(id providerid.ID) string {
 }
 
 func (c checker) Replaced(node *v1.Node, s server) bool {
-	return c.b.isReplaced(c.b.byLabel[node.Status.NodeInfo.MachineID], s)
+	// The adapter also asks about a made-up Node.
+	m := cmp.Or(c.b.byLabel[node.Status.NodeInfo.MachineID], &machine{nodeName: node.Name})
+	return c.b.isReplaced(m, s)
 }
 
 func (domainNamer) FailureDomain(node *v1.Node) string { return node.Labels[cellLabel] }

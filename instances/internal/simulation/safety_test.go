@@ -88,12 +88,15 @@ const handover = 4 * time.Minute
 func (w *world) deniedFor(n *node, until time.Duration) (denied time.Duration) {
 	s := n.last()
 	lastDenial := -never
-	from := max(s.heartbeat, w.told(n, until).lastHit)
+	told := w.told(n, until)
+	from := max(s.heartbeat, told.lastHit)
 	if !w.writes {
 		from = max(from, w.started(until))
 	}
 	for t := from; t < until; t += second {
-		if w.canFind(s, t) && (w.denies(s, mapper.OpLookupByID, t) || w.denies(s, mapper.OpList, t)) {
+		// A list that lacks a server which an earlier one showed is a miss too.
+		canMiss := w.canFind(s, t) || told.wasListed && w.canRead(s.machine.part, mapper.OpList, s.machine, t)
+		if canMiss && (w.denies(s, mapper.OpLookupByID, t) || w.denies(s, mapper.OpList, t)) {
 			lastDenial = t
 		}
 		gap := shortGap
@@ -228,6 +231,8 @@ type account struct {
 	firstMiss time.Duration
 	// cameBack is when the server was last shown again after two misses.
 	cameBack time.Duration
+	// wasListed says that a list has shown the server.
+	wasListed bool
 }
 
 func (w *world) told(n *node, until time.Duration) account {
@@ -251,6 +256,7 @@ func (w *world) told(n *node, until time.Duration) account {
 
 		shown := r.shown[i]
 		if !shown.garbled && shown.state != mapper.StateTerminated && !w.tellsApart(s.machine, shown) {
+			a.wasListed = a.wasListed || isOurs && r.op == mapper.OpList
 			if isDirect {
 				a.lastHit = r.to
 			}
@@ -273,7 +279,7 @@ func (w *world) looksRight(s state, bound time.Duration) bool {
 	for t := bound; t > bound-lookBack; t -= second {
 		own, isOwnShown := w.show(s.machine, op, t)
 		other, isOtherShown := w.show(s.source, s.source.part.idOp(), t)
-		isOwnFound := isOwnShown && own.state != mapper.StateTerminated && !s.machine.renamed.has(t)
+		isOwnFound := isOwnShown && !own.state.Ending() && !s.machine.renamed.has(t)
 		mayRunIt := s.silent || other.state != mapper.StateStopped
 		if !isOwnFound && isOtherShown && mayRunIt && !w.tellsApart(s.machine, other) {
 			return true
