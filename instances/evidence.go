@@ -39,6 +39,8 @@ type evidence struct {
 	waited            time.Duration
 	// blind says that the API is known to miss live servers now, so that no wait goes on.
 	blind bool
+	// sightSince is the Seq of the first of the checks in a row that have seen a peer, or zero.
+	sightSince uint64
 
 	// These are the kubelet's last heartbeat and system UUID. reportingSince is zero while it is silent.
 	heartbeat      time.Time

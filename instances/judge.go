@@ -4,6 +4,7 @@ package instances
 // describes the rules for users.
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -52,7 +53,8 @@ const (
 	needOwnServer
 	needPeers
 	needDirectRead
-	needNewRead // for the Node as it is now
+	needLaterRead // a direct one that begins now
+	needNewRead   // for the Node as it is now
 )
 
 func hold(reason Reason, why string) outcome { return outcome{held: reason, why: why} }
@@ -91,6 +93,7 @@ func (d Deletion) judge(e evidence, f facts) (outcome, evidence) {
 	}
 
 	// Evidence: a successor ends all doubt, and each second of waiting invites its kubelet to take over.
+	e = e.withSight(f)
 	if needsProof && !e.isSucceeded(f) {
 		if f.successor != nil && !e.contradicted && f.peers.sight == peersUnchecked && !f.peers.askedForOwn {
 			return outcome{need: needOwnServer}, e
@@ -99,6 +102,11 @@ func (d Deletion) judge(e evidence, f facts) (outcome, evidence) {
 		if o, e = d.weigh(e, f); o.held != "" || o.need != needNothing {
 			return o, e
 		}
+	}
+
+	// Order: a lie may have ended between the miss and the first sight of a peer.
+	if f.lookup.read.Seq < e.sightSince {
+		return outcome{need: needLaterRead}, e
 	}
 
 	// Direct read: a list can skip a server.
@@ -181,6 +189,17 @@ func (d Deletion) weigh(e evidence, f facts) (outcome, evidence) {
 		o.goesAt = time.Time{}
 	}
 	return o, e
+}
+
+// withSight notes since when the API has shown the servers that vouch for it.
+func (e evidence) withSight(f facts) evidence {
+	switch {
+	case f.peers.sight == peerVisible, f.successor != nil && f.peers.showsOwn:
+		e.sightSince = cmp.Or(e.sightSince, f.peers.checked)
+	case f.peers.sight != peersUnchecked:
+		e.sightSince = 0
+	}
+	return e
 }
 
 // withSuccessor notes whether a successor's kubelet has taken the Node over. A search that has failed

@@ -131,6 +131,9 @@ func peerCameBackSince(s *situation)  { s.peers.cameBack = stampAt(-time.Second)
 func peerCameBackBefore(s *situation) { s.peers.cameBack = stampAt(-time.Hour).Seq }
 func reportedAtRead(s *situation)     { s.lookup.node = nodeWith(v1.ConditionFalse) }
 
+func checkedAfterRead(s *situation) { s.peers.checked = stampAt(time.Second).Seq }
+func inSightBefore(s *situation)    { s.evidence.sightSince = stampAt(-time.Minute).Seq }
+
 func beatSinceRead(s *situation) { s.node = withNewHeartbeat(s.node.DeepCopy()) }
 
 func uninitialized(s *situation) {
@@ -142,6 +145,8 @@ func inWords(o outcome) string {
 	switch {
 	case o.need == needPeers:
 		return "needs peers"
+	case o.need == needLaterRead:
+		return "needs a later read"
 	case o.need == needDirectRead:
 		return "needs a direct read"
 	case !o.goesAt.IsZero():
@@ -189,6 +194,12 @@ func TestJudge(t *testing.T) {
 		{"a successor that was created lately", with{firstMiss, unknownSuccessor, createdLately}, "gone"},
 		{"a successor that an earlier search lacked", with{firstMiss, unknownSuccessor, noneAtFirst}, "gone"},
 		{"a successor beside an own server", with{firstMiss, unknownSuccessor, ownServerInSight}, "gone"},
+		{
+			"a successor, and then the first own server",
+			with{firstMiss, unknownSuccessor, seeing(peersUnchecked), ownServerInSight, checkedAfterRead}, "needs a later read",
+		},
+		{"the last miss, and then the first peer", with{checkedAfterRead}, "needs a later read"},
+		{"the last miss, between two peers", with{inSightBefore, checkedAfterRead}, "gone"},
 		{"a namesake and nothing else", with{firstMiss, unknownSuccessor}, "ConfirmingAbsence for 1m0s"},
 
 		{"the peers are not checked", with{seeing(peersUnchecked)}, "needs peers"},
@@ -247,7 +258,11 @@ func TestJudgeLeavesEvidenceForTheNextLookUp(t *testing.T) {
 		"a takeover drops the counts": {succeededBy(nodesUUID), func(e evidence) bool { return e.misses.n == 0 }},
 		"blindness stops the wait":    {seeing(peersHidden), func(e evidence) bool { return e.blind }},
 		"a peer has come back":        {peerCameBackSince, func(e evidence) bool { return e.peerCameBack }},
-		"a miss was witnessed":        {seeing(peerVisible), func(e evidence) bool { return e.witnessed.n == 3 }},
+		"blindness ends the sight": {
+			func(s *situation) { inSightBefore(s); seeing(peersHidden)(s) },
+			func(e evidence) bool { return e.sightSince == 0 },
+		},
+		"a miss was witnessed": {seeing(peerVisible), func(e evidence) bool { return e.witnessed.n == 3 }},
 	} {
 		s := thirdMiss()
 		tc.change(s)

@@ -28,6 +28,8 @@ type peers struct {
 	askedForOwn bool
 	// cameBack is the Seq of the stamp at which a server of the domain last came back.
 	cameBack uint64
+	// checked is the Seq of the stamp at which the check ended.
+	checked uint64
 }
 
 // A peerSight says how much of a domain the API shows. A later one keeps a Node for longer.
@@ -142,7 +144,7 @@ func (e *engine) checkOwnServer(ctx context.Context, en *entry, l lookup) peers 
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return peers{askedForOwn: true, showsOwn: m.isShownBy(l.part.whole.byID)}
+	return peers{askedForOwn: true, showsOwn: m.isShownBy(l.part.whole.byID), checked: store.Now().Seq}
 }
 
 // checkPeers returns what the API shows around a node whose server is absent.
@@ -163,6 +165,7 @@ func (e *engine) checkPeers(ctx context.Context, en *entry, l lookup) peers {
 		}
 	}
 	worst.cameBack = cameBack
+	worst.checked = store.Now().Seq
 	worst.sight = max(worst.sight, peerVisible)
 	return worst
 }

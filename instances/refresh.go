@@ -63,11 +63,14 @@ func (e *engine) readAndJudge(ctx context.Context, en *entry, r reading) (stored
 			peers = e.checkOwnServer(ctx, en, l)
 		case needPeers:
 			peers = e.checkPeers(ctx, en, l)
-		case needDirectRead:
+		case needDirectRead, needLaterRead:
 			r.direct = true
+			if need == needLaterRead {
+				r.began = store.Now()
+			}
 			again := e.lookUp(ctx, s, r)
 			again.namesakes, again.searched, again.searchedOneScope = l.namesakes, l.searched, l.searchedOneScope
-			if again.finding == serverFound {
+			if again.finding == serverFound && !l.direct {
 				again.listing = omitted
 			}
 			l, peers.sight = again, peersUnchecked

@@ -17,6 +17,10 @@ var decisionRules = map[string][]rule{
 		{"age can be turned off", "d.MinNodeAge > 0", "true", "TestJudge"},
 		{"sync", "!f.nodesSynced", "false", "TestJudge"},
 		{"a successor ends the wait", "!e.isSucceeded(f)", "true", "TestJudge"},
+		{"the last miss follows the first sight of a peer", "f.lookup.read.Seq < e.sightSince", "false", "TestJudge"},
+		{"or that of a server beside a successor", "f.successor != nil && f.peers.showsOwn", "false", "TestJudge"},
+		{"an earlier sight will do", "cmp.Or(e.sightSince, f.peers.checked)", "f.peers.checked", "TestJudge"},
+		{"unless it has ended", "e.sightSince = 0", leftOut, "TestJudgeLeavesEvidenceForTheNextLookUp"},
 		{"the last miss is a direct read", "!f.lookup.direct", "false", "TestJudge"},
 		{"the kubelet was silent during the read", "mapper.Reporting(f.lookup.node)", "false", "TestJudge"},
 		{
@@ -59,7 +63,7 @@ var decisionRules = map[string][]rule{
 		{"so can one beside own servers", "f.apiShowedOwn", "false", "TestJudge"},
 		{"a contradiction outweighs a successor", "«!e.contradicted» && (e.isNew", "true", "TestJudge"},
 		{"a successor must be credible", "e.isNew(f.successor, f.node) || f.peers.showsOwn", "true", "TestJudge"},
-		{"a successor is credible beside an own server", "f.peers.showsOwn", "false", "TestJudge"},
+		{"a successor is credible beside an own server", "|| «f.peers.showsOwn»", "false", "TestJudge"},
 		{"a successor is new if a search lacked it", "e.noSuccessorAtFirst", "false", "TestJudge"},
 		{
 			"a successor is new by its creation time",

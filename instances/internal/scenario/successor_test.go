@@ -138,3 +138,21 @@ func TestAMatchByNameDoesNotVouchForASuccessor(t *testing.T) {
 		w.keptFor(4*time.Minute, name)
 	})
 }
+
+// The miss and the namesake are the other project's, and the peer that is read next is ours.
+func TestCredentialsThatAreCorrectedBetweenTwoReadsDeleteNothing(t *testing.T) {
+	atEveryPhase(t, 25*time.Second, func(w *world, delay time.Duration) {
+		w.backend = w.cloud.WithoutList()
+		names := w.zone("a", 2)
+		w.slowDown(time.Second)
+		w.start()
+
+		showOurs := w.hide("a")
+		w.recreate("theirs", names...)
+		w.silence(names[0])
+		w.keptFor(2*time.Minute+delay, names...)
+		showOurs()
+		w.hide("theirs")
+		w.keptFor(2*time.Minute, names...)
+	})
+}
