@@ -156,6 +156,9 @@ type trouble struct {
 	goesAt time.Time
 	// hasSuccessor says that a new kubelet may take the Node over at any moment.
 	hasSuccessor bool
+	// awaitsOwnAfter is set if that successor lacks only some Node's own server to vouch for it. It is
+	// the Seq after which a read of one is news.
+	awaitsOwnAfter uint64
 	// goneUntil is the end of the time in which the verdict gone may be handed out, and handedOut
 	// says that InstanceExists has given it.
 	goneUntil time.Time

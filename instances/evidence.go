@@ -46,6 +46,8 @@ type evidence struct {
 	heartbeat      time.Time
 	systemUUID     string
 	reportingSince time.Time
+	// hasOldCopies says that the Node is known only from Kubernetes' calls, so a change can be minutes old.
+	hasOldCopies bool
 	// contradicted says that the kubelet has run while the cloud denied its server.
 	contradicted bool
 	// peerCameBack says that the API has denied a peer's live server while this one was missing too.
@@ -122,7 +124,8 @@ func (e evidence) afterNodeUpdate(node *v1.Node, now time.Time) evidence {
 	hasBeaten := heartbeatOf(node).After(e.heartbeat)
 
 	// A dead machine counts as reporting for a while, but it writes no new heartbeat.
-	if hasBeaten || reports && !wasReporting || wasReporting && now.Sub(e.reportingSince) >= disputeTime {
+	endsSilence := reports && !wasReporting && !e.hasOldCopies
+	if hasBeaten || endsSilence || wasReporting && now.Sub(e.reportingSince) >= disputeTime {
 		e.contradicted = true
 	}
 	if reports || hasBeaten {

@@ -16,6 +16,9 @@ import (
 const (
 	// maxJoinWait ends a call that has only failed, so that Kubernetes logs why.
 	maxJoinWait = 5 * time.Minute
+	// throttledJoinWait ends a call without an informer while joins are throttled. It outlasts the longest
+	// pause between two attempts, so that each call makes one.
+	throttledJoinWait = 9 * time.Second
 	// After unbatchedJoins in quick succession, nodes wait for the next batch if one list can then
 	// serve them all.
 	unbatchedJoins    = 5
@@ -52,7 +55,7 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 		// Once the server is missing, the rest of the read is about deletion, and may take long.
 		isInVain := awaited != nil && en.evidence != nil
 		makesWay := isOverdue && (isInVain || mayStay && e.isAnotherReadyLocked(en)) ||
-			!mayStay && now.Sub(called) >= callWait && e.isAnyJoinThrottledLocked() ||
+			!mayStay && now.Sub(called) >= throttledJoinWait && e.isAnyJoinThrottledLocked() ||
 			now.Sub(called) >= maxJoinWait
 		news := e.joinNews
 		e.mu.Unlock()

@@ -244,7 +244,8 @@ func (s subject) mayReuse(ctx context.Context, server *cloud.Server) bool {
 	}
 	// A reporting kubelet shows that an initialized node's machine is there.
 	isKnownAlive := mapper.Reporting(s.node) && !mapper.Uninitialized(s.node)
-	return isKnownAlive || time.Since(s.reads.lastDirect) < thinRecordTrust || !reader.IsThin(ctx, s.node, server)
+	isVouchedFor := isKnownAlive || time.Since(s.reads.lastDirect) < thinRecordTrust
+	return isVouchedFor && !s.isAbsent() || !reader.IsThin(ctx, s.node, server)
 }
 
 // mayMissByList reports whether a list that lacks the server counts as a miss. Some lists omit servers,
@@ -287,6 +288,10 @@ func findingOf(server *cloud.Server, err error) finding {
 // withNamesakes adds the search for a successor to a look-up that found the server absent.
 func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup {
 	if s.part == nil || !l.finding.isAbsence() {
+		return l
+	}
+	// The last kubelet ran on the terminated machine, so no successor has taken the Node over.
+	if l.finding == serverTerminated && l.server.HasUUIDOf(s.node) && !s.takenOver {
 		return l
 	}
 	// The misses themselves come first when the quota is short. A list costs no more for many nodes.

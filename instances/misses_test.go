@@ -106,7 +106,6 @@ func TestPersistenceRule(t *testing.T) {
 		w.decides(node, notFound)
 	})
 	everyWay(t, "a slow miss does not count after a later hit", func(w *world) {
-		w.options.Deletion.Misses = 1
 		var once sync.Once
 		w.byID = func(s fake.Server, err error) (fake.Server, error) {
 			var delay time.Duration
@@ -122,9 +121,9 @@ func TestPersistenceRule(t *testing.T) {
 
 		// The server is read a second time as the dead node's witness.
 		w.cloud.Add(fake.Server{Name: "n"})
-		w.decides(w.Node("dead"), notFound)
+		w.decides(w.Node("dead"), confirming)
 		w.fleet("up", 1, "", ready)
-		if d := <-slow; d.Verdict == instances.Gone {
+		if d := <-slow; d.Verdict == instances.Gone || d.Reason == confirming {
 			w.Errorf("got %+v", d)
 		}
 	})

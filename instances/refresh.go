@@ -181,7 +181,8 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 	if en.evidence == nil {
 		first := newEvidence(en.node, l.read)
 		if e.cluster.Load() == nil {
-			first.heartbeat = latest(first.heartbeat, l.read.Time) // The copy may be minutes old.
+			first.hasOldCopies = true
+			first.heartbeat = latest(first.heartbeat, l.read.Time)
 		}
 		if p := en.problem; p != nil && p.inherited != nil {
 			first, p.inherited = first.withStored(*p.inherited, rules), nil
@@ -211,6 +212,9 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 
 	t := &trouble{Decision: inPart(cmp.Or(f.peers.part, l.part), decisionFor(f, o)), goesAt: o.goesAt}
 	t.hasSuccessor = f.successor != nil && !evidence.contradicted && evidence.takenOverBy == nil
+	if t.hasSuccessor && o.waiting && o.held != ReasonNodeTooNew {
+		t.awaitsOwnAfter = store.Now().Seq
+	}
 	en.status = status{trouble: t}
 	e.watchLocked(en)
 	// The addresses and the shutdown taint follow a successor that the kubelet is known to run on.

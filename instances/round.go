@@ -18,7 +18,7 @@ const (
 	// between two passes of the lifecycle loop.
 	roundOpen = 4 * time.Second
 	// callWait is how long after a round's start its callers wait. troubleWait is the same for a node
-	// that has an explanation already, and no successor. The read goes on, and a later call gets its result.
+	// that has an explanation already, unless it is urgent. The read goes on, and a later call gets its result.
 	callWait    = 5 * time.Second
 	troubleWait = time.Second
 	// slowRead is the time from which a read is worth making ahead of its call even with reuse off.
@@ -97,7 +97,7 @@ func (e *engine) await(ctx context.Context, en *entry, k kind) (isFresh bool) {
 	now := time.Now()
 	j := k.jobOf(en)
 	p := en.status.part
-	if j == nil || j.isFresh(now, p) && !en.status.hasLapsed(now) {
+	if j == nil || j.isFresh(now, p) && !en.hasLapsed(now) {
 		if j != nil {
 			// The call that asks whether it is shut down comes next, and needs the same result.
 			j.grace = min(j.grace, max(now.Add(troubleWait).Sub(j.due), 0))
@@ -161,8 +161,7 @@ func (e *engine) startRoundLocked(ctx context.Context, k kind, caller *entry, ta
 		if j := k.jobOf(en); j != nil && j.task == nil && (en != caller || !takeAll) {
 			r := reading{began: began, class: k.classOf(en), demand: k.round.demand, absent: k.round.absent}
 			deadline := now.Add(callWait)
-			isUrgent := en.status.trouble != nil && en.status.trouble.hasSuccessor
-			if !isUrgent && (r.class == request.Retry || r.class == request.Confirm) {
+			if !en.isUrgent() && (r.class == request.Retry || r.class == request.Confirm) {
 				deadline = k.round.began.Add(troubleWait)
 			}
 			e.startLocked(ctx, en, k, r, deadline)
@@ -247,7 +246,7 @@ func (e *engine) readAlone(ctx context.Context, en *entry, k kind, r reading) (i
 	now := time.Now()
 	j := k.jobOf(en)
 	p := en.status.part
-	if j == nil || now.Before(j.due) && j.isFresh(now, p) && !en.status.hasLapsed(now) {
+	if j == nil || now.Before(j.due) && j.isFresh(now, p) && !en.hasLapsed(now) {
 		e.mu.Unlock()
 		if p != nil {
 			p.reader.CountCacheLookup(true)
@@ -276,9 +275,23 @@ func (e *engine) readAlone(ctx context.Context, en *entry, k kind, r reading) (i
 	}
 }
 
-// hasLapsed reports whether the verdict gone has expired before any call got it.
-func (s status) hasLapsed(now time.Time) bool {
-	return s.trouble != nil && s.trouble.Verdict == Gone && !s.trouble.handedOut && !now.Before(s.trouble.goneUntil)
+// hasLapsed reports whether a status is out of date before it is due: the verdict gone has expired before
+// any call got it, or a server has been found that can vouch for a successor.
+func (en *entry) hasLapsed(now time.Time) bool {
+	switch t := en.status.trouble; {
+	case t == nil:
+		return false
+	case t.awaitsOwnAfter != 0:
+		return en.part != nil && en.part.whole.own.Seq > t.awaitsOwnAfter
+	default:
+		return t.Verdict == Gone && !t.handedOut && !now.Before(t.goneUntil)
+	}
+}
+
+// isUrgent reports whether the next read may well end in a deletion that a new kubelet could forestall.
+func (en *entry) isUrgent() bool {
+	t := en.status.trouble
+	return t != nil && (t.hasSuccessor || t.Reason == ReasonKubeletReporting) && !mapper.Reporting(en.node)
 }
 
 // isFailing reports whether the last read ended in an error that may pass.

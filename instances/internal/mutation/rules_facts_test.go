@@ -170,7 +170,7 @@ var factRules = map[string][]rule{
 		},
 		{
 			"a Node that has changed during its read is read again",
-			"en.status.isOutdatedBy(l.node, en.node)", "false", "TestANodeThatFallsSilentDuringItsReadIsReadAgainAtOnce",
+			"en.status.isOutdatedBy(l.node, en.node)", "false", "TestAStoppedServerIsBoundAsSoonAsItsKubeletIsSilent",
 		},
 		{
 			"a hit drops what a list had lacked",
@@ -233,6 +233,10 @@ var factRules = map[string][]rule{
 		{
 			"a thin record is read directly",
 			"!reader.IsThin(ctx, s.node, server)", "true", "TestAReusedIDIsNoticedThoughTheListLacksTheUUID",
+		},
+		{
+			"and never overrules a direct read",
+			"isVouchedFor && «!s.isAbsent()»", "true", "TestAListWithoutUUIDsDoesNotOverruleADirectRead",
 		},
 		{
 			"only a system UUID proves another machine",

@@ -123,8 +123,9 @@ var decisionRules = map[string][]rule{
 		{"short gaps count", "gap <= shortGap", "false", "TestEvidenceOfMisses"},
 		{"a gap adds a minute at most", "min(max(gap, 0), shortGap)", "gap", "TestEvidenceOfMisses"},
 		{"a miss ends the errors", "e.failedSince = false", leftOut, "TestEvidenceOfMisses"},
-		{"a heartbeat contradicts", "if «hasBeaten» || reports", "false", "TestEvidenceOfAContradiction"},
-		{"the end of a silence contradicts", "reports && «!wasReporting» ||", "false", "TestEvidenceOfAContradiction"},
+		{"a heartbeat contradicts", "if «hasBeaten» || endsSilence", "false", "TestEvidenceOfAContradiction"},
+		{"the end of a silence contradicts", "|| «endsSilence» ||", "false", "TestEvidenceOfAContradiction"},
+		{"unless it may be old", "!e.hasOldCopies", "true", "TestWithoutAnInformerAnOldReportContradictsNothing"},
 		{"long reporting contradicts", "«wasReporting» && now.Sub", "false", "TestEvidenceOfAContradiction"},
 		{
 			"short reporting does not",

@@ -152,10 +152,10 @@ func (l thinLister) List(ctx context.Context, o mapper.ListOptions) ([]fake.Serv
 }
 
 func TestAListWithoutUUIDsDoesNotVouchForAnotherAccount(t *testing.T) {
-	for name, replaced := range map[string]int{"all IDs are reused": 20, "only the silent nodes' are": 10} {
+	for name, replaced := range map[string]int{"all IDs are reused": 100, "only the silent nodes' are": 10} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(w *world) {
-				names := numbered("a", 20)
+				names := numbered("a", 100)
 				for _, name := range names {
 					w.member(fake.Server{Name: name, Zone: "a", SystemUUID: oldUUID[:31] + name})
 				}
@@ -166,6 +166,10 @@ func TestAListWithoutUUIDsDoesNotVouchForAnotherAccount(t *testing.T) {
 					w.create(fake.Server{ID: oldID(name), Name: "their-" + name, SystemUUID: newUUID[:31] + name})
 				}
 				w.silence(names[:10]...)
+				// Nodes that are not Ready are polled, and so are often read from the list.
+				for _, name := range names[10:] {
+					w.must(w.UpdateStatus(name, fake.Ready(v1.ConditionFalse)))
+				}
 				if replaced == len(names) {
 					w.keptFor(time.Hour, names...)
 				} else {
@@ -174,4 +178,24 @@ func TestAListWithoutUUIDsDoesNotVouchForAnotherAccount(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAListWithoutUUIDsDoesNotOverruleADirectRead(t *testing.T) {
+	run(t, func(w *world) {
+		w.zone("a", 20)
+		w.backend = thinLister{w.cloud}
+		adapter := w.adapter()
+		w.serve(adapter)
+		w.create(fake.Server{ID: "reused", Name: "stranger", SystemUUID: newUUID})
+		w.boot("joiner", fake.ProviderID(providerID("reused")), fake.SystemUUID(oldUUID))
+		w.after(loopPeriod)
+
+		w.cloud.Inject(fake.Fault{Op: mapper.OpLookupByID, Err: errAPI})
+		for range 20 {
+			adapter.Mapper().Invalidate()
+			_, err := adapter.Mapper().All(w.Context())
+			w.must(err)
+			w.stuckFor(loopPeriod, "joiner")
+		}
+	})
 }

@@ -214,3 +214,64 @@ func TestAHangingListDoesNotHideThePeers(t *testing.T) {
 		w.within(80*time.Second, deleted(names[:2]...))
 	})
 }
+
+func TestAStoppedServerIsBoundAsSoonAsItsKubeletIsSilent(t *testing.T) {
+	atEveryPhase(t, 30*time.Second, func(w *world, delay time.Duration) {
+		w.slowDown(2 * time.Second)
+		w.start()
+		w.create(fake.Server{ID: newID("joiner"), Name: "joiner", State: mapper.StateStopped})
+		w.boot("joiner")
+		w.after(delay)
+		w.silence("joiner")
+		w.within(5*time.Second, initialized("joiner"))
+	})
+}
+
+func TestATerminatedServerWithTheNodesUUIDNeedsNoSearch(t *testing.T) {
+	run(t, func(w *world) {
+		w.member(fake.Server{Name: "worker", SystemUUID: oldUUID})
+		w.start()
+		w.cloud.Inject(fake.Fault{Op: mapper.OpLookupByName, Hang: true})
+		w.cloud.Terminate(oldID("worker"))
+		w.silence("worker")
+		w.within(loopPeriod, deleted("worker"))
+	})
+}
+
+func TestAJoiningNodeVouchesForSuccessorsAtOnce(t *testing.T) {
+	atEveryPhase(t, 20*time.Second, func(w *world, delay time.Duration) {
+		names := w.zone("a", 3)
+		w.start()
+		w.destroy(names...)
+		w.recreate("a", names...)
+		w.keptFor(2*time.Minute+delay, names...)
+
+		w.join("b", "new")
+		w.within(2*loopPeriod+time.Second, deleted(names...))
+	})
+}
+
+func TestWithoutAnInformerAnOldReportContradictsNothing(t *testing.T) {
+	run(t, func(w *world) {
+		w.noInformer = true
+		w.backend = w.cloud.WithoutList()
+		w.zone("b", 1)
+		names := w.zone("a", 2)
+		w.start()
+
+		// The adapter's copy stays silent, since Kubernetes does not ask about a Node that is Ready again.
+		w.silence(names[0])
+		w.after(loopPeriod)
+		w.resume(names[0])
+		w.after(2 * time.Minute)
+
+		// It is missed as a peer, and the sweep then brings the report from before that.
+		w.cut(names[1])
+		w.cloud.Remove(oldID(names[1]))
+		w.after(40 * time.Second)
+		w.destroy(names[0])
+		w.after(time.Minute)
+		w.recreate("a", names[0])
+		w.within(30*time.Second, deleted(names[0]))
+	})
+}

@@ -137,7 +137,7 @@ func (w *world) shortestWait(n *node, t time.Duration) (wait time.Duration, row 
 		return blindHold, "its kubelet has contradicted the API"
 	case isShown && (!w.givesUUID || own.machine == m):
 		return blindHold, "no system UUID confirms Replaced"
-	case peers.visible > peers.cameBack, s.announced && peers.unannounced == 0, !isInitialized(s) && peers.count == 0:
+	case peers.visible > peers.cameBack, w.isAnnounced(s, t) && peers.unannounced == 0, !isInitialized(s) && peers.count == 0:
 		return missesWait, "a peer is visible, or the removal was announced"
 	case peers.count == 0:
 		return loneWait, "its domain has no other Node"
@@ -206,7 +206,7 @@ func (w *world) peersAtBest(n *node, told account, t time.Duration) (v peerView)
 		}
 		cameBack := w.told(other, t).cameBack
 		v.count += count(counts)
-		v.unannounced += count(counts && !s.announced && !s.machine.wasTerminating(t))
+		v.unannounced += count(counts && !w.isAnnounced(s, t))
 		v.visible += count(isVisible)
 		v.cameBack += count(isVisible && told.firstMiss < cameBack)
 		v.reporting += count(reports)
@@ -214,6 +214,13 @@ func (w *world) peersAtBest(n *node, told account, t time.Duration) (v peerView)
 		v.replacedReporting += count(reports && isReadable && isReplaced)
 	}
 	return v
+}
+
+// isAnnounced reports whether a Node has an autoscaler's taint, or its ID has shown a terminating server.
+func (w *world) isAnnounced(s state, t time.Duration) bool {
+	return s.announced || slices.ContainsFunc(w.machines, func(m *machine) bool {
+		return m.providerID == s.providerID && m.terminates > 0 && t >= m.life.to
+	})
 }
 
 func count(is bool) int {
@@ -260,7 +267,8 @@ func (w *world) told(n *node, until time.Duration) account {
 			if isDirect {
 				a.lastHit = r.to
 			}
-			if lastMiss-a.firstMiss >= missInterval {
+			// The server of a joining node is new to the API, and has not come back.
+			if lastMiss-a.firstMiss >= missInterval && isInitialized(n.at(lastMiss)) {
 				a.cameBack = r.to
 			}
 		}
@@ -303,6 +311,7 @@ func (w *world) checkOutOfService(n *node) (failures []failure) {
 		timeBegan := s.since - w.outOfServiceAfter
 		returned := n.first(s.since, isReporting)
 		lifted := min(n.first(s.since, func(s state) bool { return !s.outOfService }), n.life.to, w.end)
+		lifted = min(lifted, n.first(returned, isSilent))
 		object := func(why string) { failures = append(failures, failure{wrongOutOfService, n, s.since, why}) }
 		switch {
 		case silentSince > timeBegan:

@@ -146,8 +146,6 @@ type machine struct {
 	nodeIsDeletedAtEnd bool          // by whoever ends the server
 }
 
-func (m *machine) wasTerminating(t time.Duration) bool { return m.terminates > 0 && t >= m.life.to }
-
 // cell is a domain that is wider than a zone.
 func (m *machine) cell() string {
 	if m.zone == "zone-c" {
