@@ -53,6 +53,9 @@ func (e *engine) InstanceExists(ctx context.Context, node *v1.Node) (bool, error
 	if a.gone != nil {
 		e.mu.Lock()
 		a.gone.handedOut = true
+		if asked := e.asked[a.entry]; asked != nil {
+			asked.saidGone = true
+		}
 		e.mu.Unlock()
 	}
 	e.report(ctx, a, askExists)

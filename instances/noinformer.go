@@ -22,6 +22,8 @@ const (
 type lastAsked struct {
 	// call is the last one of either kind.
 	call, poll, sweep time.Time
+	// saidGone says that the last call was InstanceExists, and its answer was no.
+	saidGone bool
 }
 
 // entryFromCall is entryFor without an informer.
@@ -44,7 +46,7 @@ func (e *engine) entryFromCall(node *v1.Node, r route, q question) *entry {
 		e.asked[en] = &lastAsked{}
 	}
 	asked := e.asked[en]
-	asked.call = now
+	asked.call, asked.saidGone = now, false
 	if q != askMetadata {
 		asked.poll = now
 	} else if !mapper.Uninitialized(node) {
@@ -58,7 +60,7 @@ func (e *engine) entryFromCall(node *v1.Node, r route, q question) *entry {
 		e.prunedAt = now
 		for other, last := range e.asked {
 			keepFor := e.keepFor
-			if t := other.status.trouble; t != nil && t.handedOut {
+			if last.saidGone {
 				keepFor = keepGoneFor
 			}
 			if now.Sub(last.call) > keepFor {

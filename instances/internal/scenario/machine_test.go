@@ -160,6 +160,7 @@ func TestAListWithoutUUIDsDoesNotVouchForAnotherAccount(t *testing.T) {
 					w.member(fake.Server{Name: name, Zone: "a", SystemUUID: oldUUID[:31] + name})
 				}
 				w.backend = thinLister{w.cloud}
+				w.options.MaxStaleness = loopPeriod
 				w.start()
 
 				for _, name := range names[:replaced] {
@@ -171,7 +172,7 @@ func TestAListWithoutUUIDsDoesNotVouchForAnotherAccount(t *testing.T) {
 					w.must(w.UpdateStatus(name, fake.Ready(v1.ConditionFalse)))
 				}
 				if replaced == len(names) {
-					w.keptFor(time.Hour, names...)
+					w.keptFor(pastHold, names...)
 				} else {
 					w.inTime(deleted(names[:10]...))
 				}

@@ -275,3 +275,24 @@ func TestWithoutAnInformerAnOldReportContradictsNothing(t *testing.T) {
 		w.within(30*time.Second, deleted(names[0]))
 	})
 }
+
+func TestWithoutAnInformerADeletedNodeIsSoonForgotten(t *testing.T) {
+	atEveryPhase(t, 15*time.Second, func(w *world, delay time.Duration) {
+		w.noInformer = true
+		stopped, ended := w.zone("a", 2)[0], w.zone("b", 1)[0]
+		w.start()
+
+		// The polls for the stopped node start rounds, which read the deleted one again.
+		w.powerOff(stopped)
+		w.after(delay)
+		w.cloud.Terminate(oldID(ended))
+		w.silence(ended)
+		w.inTime(deleted(ended))
+		w.cloud.Remove(oldID(ended))
+
+		// This node may be in any zone, so an empty one would hold it.
+		w.boot("serverless")
+		w.silence("serverless")
+		w.within(2*time.Minute+deleteSlack, deleted("serverless"))
+	})
+}
