@@ -50,9 +50,9 @@ func (f finding) isAnotherMachine() bool { return f == serverReplaced || f == se
 
 // A lookup is the result of reading one node's server.
 type lookup struct {
-	// node is the copy that it was read for.
-	node    *v1.Node
-	finding finding
+	// node is the copy that it was read for, and nodeAtMiss the one from before the search, or nil.
+	node, nodeAtMiss *v1.Node
+	finding          finding
 	// server is what the cloud returned, if anything, and part is where. err says the rest in words.
 	server *cloud.Server
 	part   *part
@@ -287,7 +287,7 @@ func findingOf(server *cloud.Server, err error) finding {
 
 // withNamesakes adds the search for a successor to a look-up that found the server absent.
 func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup {
-	if s.part == nil || !l.finding.isAbsence() {
+	if s.part == nil {
 		return l
 	}
 	// The last kubelet ran on the terminated machine, so no successor has taken the Node over.

@@ -146,8 +146,10 @@ func (e *engine) updateLocked(node *v1.Node, r route, at placement) *entry {
 
 	if en.evidence != nil {
 		*en.evidence = en.evidence.afterNodeUpdate(node, time.Now())
-	} else if heartbeatOf(node).After(heartbeatOf(old)) && en.wasUnlistedAt(heartbeatOf(node)) {
-		en.reads.beatWhileUnlisted = true
+	} else if beat := heartbeatOf(node); beat.After(heartbeatOf(old)) {
+		if list, ok := en.droppedAt(); ok && list.Time.Before(beat) {
+			en.reads.beatWhileUnlisted = true
+		}
 	}
 	if en.status.isOutdatedBy(old, node) {
 		en.withdrawStatus()
@@ -165,14 +167,13 @@ func (e *engine) updateLocked(node *v1.Node, r route, at placement) *entry {
 	return en
 }
 
-// wasUnlistedAt reports whether a server that lists have shown was lacking from the last one, which began
-// before this time and after the server was last found. That list may have been read for other nodes.
-func (en *entry) wasUnlistedAt(t time.Time) bool {
-	if en.part == nil || en.reads.listing != listed {
-		return false
+// droppedAt returns the list from which on the server has been lacking, if no read has found it since.
+// That is a miss, though the list may have been read for other nodes.
+func (en *entry) droppedAt() (list store.Stamp, ok bool) {
+	if en.part != nil {
+		list = en.part.reader.DroppedAt(en.scope, en.serverKey)
 	}
-	list := en.part.reader.LackedBy(en.scope, en.serverKey)
-	return list.Seq > en.reads.last && list.Time.Before(t)
+	return list, list.Seq > en.reads.last
 }
 
 func (en *entry) withdrawStatus() {

@@ -47,7 +47,7 @@ func (e *engine) readAndJudge(ctx context.Context, en *entry, r reading) (stored
 	s := en.subject()
 	e.mu.Unlock()
 
-	l := e.lookUp(ctx, s, r).withNamesakes(ctx, s, r)
+	l := e.withSearch(ctx, en, e.lookUp(ctx, s, r), s, r)
 	l.log(ctx)
 	var metadata *readMetadata
 	if l.finding == serverFound && mapper.Uninitialized(s.node) {
@@ -79,6 +79,18 @@ func (e *engine) readAndJudge(ctx context.Context, en *entry, r reading) (stored
 		}
 	}
 	return false, false
+}
+
+// withSearch adds the search for a successor to a miss. That can take long, and a kubelet that reports
+// meanwhile contradicts the miss.
+func (e *engine) withSearch(ctx context.Context, en *entry, l lookup, s subject, r reading) lookup {
+	if !l.finding.isAbsence() {
+		return l
+	}
+	e.mu.Lock()
+	l.nodeAtMiss = en.node
+	e.mu.Unlock()
+	return l.withNamesakes(ctx, s, r)
 }
 
 // record adds a look-up to an entry. It stores the status that follows, unless the rules need more facts
@@ -167,9 +179,6 @@ func (en *entry) noteRead(l lookup) {
 	en.reads.found = l.finding == serverFound
 	en.reads.beatWhileUnlisted = false
 	en.reads.listing = l.listing
-	if l.listing == listingUnknown && l.server != nil && l.server.FromList() {
-		en.reads.listing = listed
-	}
 	if l.direct {
 		en.reads.lastDirect = l.read.Time
 	}
@@ -179,15 +188,7 @@ func (en *entry) noteRead(l lookup) {
 func (e *engine) judgeLocked(en *entry, f facts) need {
 	l, rules := f.lookup, e.rulesFor(en.part)
 	if en.evidence == nil {
-		first := newEvidence(en.node, l.read)
-		if e.cluster.Load() == nil {
-			first.hasOldCopies = true
-			first.heartbeat = latest(first.heartbeat, l.read.Time)
-		}
-		if p := en.problem; p != nil && p.inherited != nil {
-			first, p.inherited = first.withStored(*p.inherited, rules), nil
-		}
-		first.contradicted = first.contradicted || en.reads.beatWhileUnlisted
+		first := e.firstEvidenceLocked(en, l)
 		en.evidence = &first
 	}
 	evidence := en.evidence.afterNodeUpdate(en.node, f.now)
@@ -229,6 +230,23 @@ func (e *engine) judgeLocked(en *entry, f facts) need {
 	e.setHeldLocked(en, o.held)
 	en.lookup.due = en.nextDue(l, o, f.now)
 	return needNothing
+}
+
+// firstEvidenceLocked returns what was known just before the look-up that has first missed a server.
+func (e *engine) firstEvidenceLocked(en *entry, l lookup) evidence {
+	first := newEvidence(cmp.Or(l.nodeAtMiss, en.node), l.read)
+	if e.cluster.Load() == nil {
+		first.hasOldCopies = true
+		first.heartbeat = latest(first.heartbeat, l.read.Time)
+	}
+	if p := en.problem; p != nil && p.inherited != nil {
+		first, p.inherited = first.withStored(*p.inherited, e.rulesFor(en.part)), nil
+	}
+	first.contradicted = first.contradicted || en.reads.beatWhileUnlisted
+	if list, ok := en.droppedAt(); ok {
+		first.denials = missCount{n: 1, last: list.Time, seq: list.Seq}
+	}
+	return first
 }
 
 // nextDue returns when the status that was just stored has to be read again.

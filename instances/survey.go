@@ -300,7 +300,7 @@ func (e *engine) readPeer(ctx context.Context, c candidate, r reading) lookup {
 
 	l := e.lookUp(ctx, s, r)
 	if c.reports {
-		l = l.withNamesakes(ctx, s, r) // It may have been taken over.
+		l = e.withSearch(ctx, c.entry, l, s, r) // It may have been taken over.
 	}
 	if ctx.Err() != nil {
 		return lookup{finding: readFailed}

@@ -175,8 +175,8 @@ func (r *Reader) FoundSince(id providerid.ID, seq uint64) *Server {
 	return nil
 }
 
-// LackedBy returns the stamp of the last list that covers a scope, if that lacks a key, or else zero.
-func (r *Reader) LackedBy(scope, key string) store.Stamp { return r.store.LackedBy(scope, key) }
+// DroppedAt returns the stamp of the list from which on a server has been lacking, or zero.
+func (r *Reader) DroppedAt(scope, key string) store.Stamp { return r.store.DroppedAt(scope, key) }
 
 // Prefetch reads a scope's list if there is no fresh one, and it is cheaper than direct reads.
 func (r *Reader) Prefetch(ctx context.Context, q Query, scope string) {

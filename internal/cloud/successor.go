@@ -58,10 +58,13 @@ func (r *Reader) others(ctx context.Context, q Query, only *store.List[*Server],
 	_, err := s.run(ctx, choose)
 
 	// A list that fails must not hide a successor that the name has found.
-	byName := slices.Contains(r.options.Matchers, mapper.ByName) || slices.Contains(r.options.Matchers, mapper.ByShortName)
-	if _, wasRead := s.named[q.Node.Name]; err != nil && byName && wasRead {
-		named, _ := s.compare(ctx, mapper.ByName, false)
-		if found, _ := choose(mapper.ByName, s.eligible(named)); found != nil {
+	byName := mapper.ByName
+	if slices.Contains(r.options.Matchers, mapper.ByShortName) {
+		byName = mapper.ByShortName
+	}
+	if _, wasRead := s.named[q.Node.Name]; err != nil && wasRead && slices.Contains(r.options.Matchers, byName) {
+		named, _ := s.compare(ctx, byName, false)
+		if found, _ := choose(byName, s.eligible(named)); found != nil {
 			err = nil
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -68,25 +68,12 @@ func (l *List[V]) Get(key string) (V, bool) {
 // Search returns the items that have a term.
 func (l *List[V]) Search(term string) []V { return l.byTerm()[term] }
 
-var keySeed = maphash.MakeSeed()
-
-func (l *List[V]) keyHashes() []uint64 {
-	hashes := make([]uint64, 0, len(l.byKey))
-	for key := range l.byKey {
-		hashes = append(hashes, maphash.String(keySeed, key))
-	}
-	slices.Sort(hashes)
-	return hashes
-}
-
 // A scope is what is known about one of the API's lists.
 type scope[V any] struct {
 	last    *List[V]
 	current *listCall[V] // nil if no list is under way
 
-	// keys has the sorted hashes of the keys of the last list, which began at keysAt. They outlast it.
-	keys   []uint64
-	keysAt Stamp
+	history history
 
 	usedAt time.Time
 
@@ -226,24 +213,6 @@ func (s *Store[V]) planList(ctx context.Context, need Need) (*List[V], *listCall
 	return nil, scope.current
 }
 
-// LackedBy returns the stamp of the last list that covers a scope, however old, if that lacks a key.
-// Otherwise it returns zero.
-func (s *Store[V]) LackedBy(scopeName, key string) Stamp {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-
-	latest := &scope[V]{}
-	for _, name := range []string{scopeName, ""} {
-		if each := s.scopes[name]; each != nil && each.keysAt.Seq > latest.keysAt.Seq {
-			latest = each
-		}
-	}
-	if _, isListed := slices.BinarySearch(latest.keys, maphash.String(keySeed, key)); isListed {
-		return Stamp{}
-	}
-	return latest.keysAt
-}
-
 func (s *Store[V]) scopeLocked(name string) *scope[V] {
 	if s.scopes[name] == nil {
 		s.scopes[name] = &scope[V]{cost: 1}
@@ -298,7 +267,7 @@ func (s *Store[V]) endList(scope *scope[V], call *listCall[V], pages int) {
 	switch {
 	case call.err == nil:
 		scope.last = call.list
-		scope.keys, scope.keysAt = call.list.keyHashes(), call.began
+		scope.history.add(maps.Keys(call.list.byKey), call.began)
 		s.noteFoundLocked(call.list)
 		scope.cost = pages + len(call.list.Items)/itemsPerRequest
 		scope.took = call.list.ended.Sub(call.began.Time)

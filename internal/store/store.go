@@ -180,7 +180,7 @@ func (s *Store[V]) prune() {
 
 	expired := time.Now().Add(-s.options.Retention)
 	oldestList := Now().Seq
-	holdsList := false
+	holdsAny := false
 	for name, scope := range s.scopes {
 		// Scale sets come and go. What a list costs is learned again if one is asked about after all.
 		if scope.current == nil && scope.last == nil && time.Since(scope.usedAt) > scopeMemory && name != "" {
@@ -191,7 +191,10 @@ func (s *Store[V]) prune() {
 		}
 		if scope.last != nil {
 			oldestList = min(oldestList, scope.last.Began.Seq)
-			holdsList = true
+			holdsAny = true
+		}
+		if scope.history.prune() {
+			holdsAny = true
 		}
 		if scope.current != nil {
 			oldestList = min(oldestList, scope.current.began.Seq)
@@ -205,7 +208,7 @@ func (s *Store[V]) prune() {
 	s.records = maps.Collect(maps.All(s.records))
 
 	s.pruning = false
-	if holdsList || len(s.records) > 0 {
+	if holdsAny || len(s.records) > 0 {
 		s.pruneLaterLocked()
 	}
 }

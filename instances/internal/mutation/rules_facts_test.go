@@ -87,7 +87,7 @@ var factRules = map[string][]rule{
 	},
 	"instances/survey.go": {
 		{"a peer that was taken over does not count", "!isTakenOver", "true", "TestWhatPeersShow"},
-		{"a reporting peer may have been taken over", "l = l.withNamesakes(ctx, s, r)", leftOut, "TestWhatPeersShow"},
+		{"a reporting peer may have been taken over", "l = e.withSearch(ctx, c.entry, l, s, r)", leftOut, "TestWhatPeersShow"},
 		{"an unclaimed node is no peer", "&& «mayBeOurs» &&", "true", "TestWhatPeersShow"},
 		{
 			"an old miss of a peer says nothing",
@@ -147,11 +147,11 @@ var factRules = map[string][]rule{
 		},
 		{
 			"a heartbeat after a list has lacked the server contradicts",
-			"en.wasUnlistedAt(heartbeatOf(node))", "false", "TestAHeartbeatAfterAListHasLackedTheServerContradictsTheCloud",
+			"en.reads.beatWhileUnlisted = true", leftOut, "TestAHeartbeatAfterAListHasLackedTheServerContradictsTheCloud",
 		},
 		{
 			"but not one from before that list",
-			"list.Time.Before(t)", "true", "TestAHeartbeatFromBeforeAListContradictsNothing",
+			"list.Time.Before(beat)", "true", "TestAHeartbeatFromBeforeAListContradictsNothing",
 		},
 		{
 			"nor one after a later read has found it",
@@ -175,6 +175,14 @@ var factRules = map[string][]rule{
 		{
 			"a hit drops what a list had lacked",
 			"en.reads.beatWhileUnlisted = false", leftOut, "TestAListThatHasSkippedAServerDoesNotHoldItsNode",
+		},
+		{
+			"a report during the first search contradicts",
+			"cmp.Or(l.nodeAtMiss, en.node)", "en.node", "TestATakeoverDuringTheFirstSearchIsNoticed",
+		},
+		{
+			"a list for other nodes is a denial",
+			"en.droppedAt(); «ok»", "false", "TestAListForOthersIsTheFirstMissOfAPeerThatComesBack",
 		},
 		{"a hit drops the evidence", "«en.evidence = nil»\n", leftOut, "TestPersistenceRule/a_hit"},
 		{

@@ -263,3 +263,20 @@ func TestAListThatNeverHadAServerAddsLittleToItsWait(t *testing.T) {
 		w.keptFor(withinHold-5*time.Minute, names...)
 	})
 }
+
+func TestAListForOthersIsTheFirstMissOfAPeerThatComesBack(t *testing.T) {
+	run(t, func(w *world) {
+		w.zone("b", 10)
+		names := w.zone("a", 2)
+		adapter := w.adapter()
+		w.serve(adapter)
+
+		w.cloud.Inject(fake.Fault{ID: oldID(names[0]), Blind: true})
+		showPeer := w.cloud.Inject(fake.Fault{ID: oldID(names[1]), Blind: true})
+		w.listWithout(adapter, names[1])
+		w.silence(names...)
+		w.after(2 * loopPeriod)
+		showPeer()
+		w.held(names[0])
+	})
+}

@@ -156,3 +156,15 @@ func TestCredentialsThatAreCorrectedBetweenTwoReadsDeleteNothing(t *testing.T) {
 		w.keptFor(2*time.Minute, names...)
 	})
 }
+
+func TestAFailingListDoesNotHideASuccessorWithALongName(t *testing.T) {
+	run(t, func(w *world) {
+		name := w.zone("a", 3)[0]
+		w.options.Matchers = []mapper.Matcher{mapper.ByShortName}
+		w.start()
+		w.cloud.Inject(fake.Fault{Op: mapper.OpList, Err: errAPI})
+		w.kill(name)
+		w.create(fake.Server{ID: newID(name), Name: name + ".example.com"})
+		w.within(2*loopPeriod, deleted(name))
+	})
+}

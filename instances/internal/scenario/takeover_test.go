@@ -8,6 +8,7 @@ import (
 
 	"github.com/instancekit/instancekit/fake"
 	"github.com/instancekit/instancekit/instances"
+	"github.com/instancekit/instancekit/mapper"
 )
 
 // takeOver starts the CCM, re-creates the server of a new member "worker" of zone a, and starts its
@@ -116,5 +117,20 @@ func TestATakenOverNodeDoesNotKeepItsDeadZoneMate(t *testing.T) {
 		w.keptFor(4*time.Minute, mate)
 		w.within(pastHold-4*time.Minute, deleted(mate))
 		w.keptFor(time.Minute, "worker")
+	})
+}
+
+func TestATakeoverDuringTheFirstSearchIsNoticed(t *testing.T) {
+	run(t, func(w *world) {
+		name := w.zone("a", 3)[0]
+		w.start()
+		w.cloud.Inject(fake.Fault{Op: mapper.OpLookupByName, Latency: 25 * time.Second, Times: 1})
+		w.kill(name)
+		w.recreate("a", name)
+
+		w.after(2 * loopPeriod)
+		w.boot(name)
+		w.powerOff(name)
+		w.keptFor(time.Hour, name)
 	})
 }

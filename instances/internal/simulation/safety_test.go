@@ -74,6 +74,10 @@ func (w *world) looksDead(n *node) (ok bool, whyNot string) {
 func (w *world) denies(s state, op mapper.Op, t time.Duration) bool {
 	if s.providerID == "" {
 		shown, ok := w.show(s.machine, s.machine.part.searchOp(w.matchers[0]), t)
+		// The label names an ID, and whichever server has that now is the match.
+		if reused, isShown := w.showID(s.machine.providerID, op, t); !ok && isShown && w.matchers[0] == byLabel {
+			shown, ok = reused, !w.tellsApart(s.machine, reused)
+		}
 		return !ok || shown.state.Ending() || s.machine.renamed.has(t)
 	}
 	shown, ok := w.showID(s.providerID, op, t)
@@ -286,8 +290,13 @@ func (w *world) looksRight(s state, bound time.Duration) bool {
 	op := s.machine.part.searchOp(w.matchers[len(w.matchers)-1])
 	for t := bound; t > bound-lookBack; t -= second {
 		own, isOwnShown := w.show(s.machine, op, t)
+		_, isOwnConfirmed := w.show(s.machine, s.machine.part.idOp(), t)
+		isOwnFound := isOwnShown && !own.state.Ending() && !s.machine.renamed.has(t) &&
+			(isOwnConfirmed || op != mapper.OpList)
 		other, isOtherShown := w.show(s.source, s.source.part.idOp(), t)
-		isOwnFound := isOwnShown && !own.state.Ending() && !s.machine.renamed.has(t)
+		if !isOtherShown && op == mapper.OpLookupByName {
+			other, isOtherShown = w.show(s.source, op, t)
+		}
 		mayRunIt := s.silent || other.state != mapper.StateStopped
 		if !isOwnFound && isOtherShown && mayRunIt && !w.tellsApart(s.machine, other) {
 			return true
