@@ -54,9 +54,11 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 		isOverdue := awaited == nil || !now.Before(awaited.deadline)
 		// Once the server is missing, the rest of the read is about deletion, and may take long.
 		isInVain := awaited != nil && en.evidence != nil
-		makesWay := isOverdue && (isInVain || mayStay && e.isAnotherReadyLocked(en)) ||
-			!mayStay && now.Sub(called) >= throttledJoinWait && e.isAnyJoinThrottledLocked() ||
-			now.Sub(called) >= maxJoinWait
+		maxWait := maxJoinWait
+		if !mayStay && e.isAnyJoinThrottledLocked() {
+			maxWait = throttledJoinWait
+		}
+		makesWay := isOverdue && (isInVain || mayStay && e.isAnotherReadyLocked(en)) || now.Sub(called) >= maxWait
 		news := e.joinNews
 		e.mu.Unlock()
 

@@ -22,7 +22,7 @@ const (
 	// The one for errors is low, because the end of an outage has to be noticed in time.
 	minBackoff      = time.Second
 	maxErrorBackoff = 20 * time.Second
-	maxJoinBackoff  = time.Minute
+	maxShortBackoff = time.Minute
 	maxBackoff      = 4 * time.Minute
 	// terminatingTime is the most that a server takes to terminate, unless it is stuck.
 	terminatingTime = 5 * time.Minute
@@ -79,18 +79,6 @@ func (e *engine) readAndJudge(ctx context.Context, en *entry, r reading) (stored
 		}
 	}
 	return false, false
-}
-
-// withSearch adds the search for a successor to a miss. That can take long, and a kubelet that reports
-// meanwhile contradicts the miss.
-func (e *engine) withSearch(ctx context.Context, en *entry, l lookup, s subject, r reading) lookup {
-	if !l.finding.isAbsence() {
-		return l
-	}
-	e.mu.Lock()
-	l.nodeAtMiss = en.node
-	e.mu.Unlock()
-	return l.withNamesakes(ctx, s, r)
 }
 
 // record adds a look-up to an entry. It stores the status that follows, unless the rules need more facts
@@ -252,8 +240,9 @@ func (e *engine) firstEvidenceLocked(en *entry, l lookup) evidence {
 // nextDue returns when the status that was just stored has to be read again.
 func (en *entry) nextDue(l lookup, o outcome, now time.Time) time.Time {
 	limit := maxBackoff
-	if mapper.Uninitialized(en.node) {
-		limit = maxJoinBackoff
+	// The successor of a silent Node may end at any time, and only then does the Node's wait begin.
+	if mapper.Uninitialized(en.node) || o.held == ReasonTakenOver && !mapper.Reporting(en.node) {
+		limit = maxShortBackoff
 	}
 
 	s := en.status

@@ -85,9 +85,14 @@ var factRules = map[string][]rule{
 		},
 		{"a visible zone shows the region", "if «seesOwn» {\n\t\t\treturn", "false", "TestWhatPeersShow"},
 	},
+	"instances/search.go": {
+		{"a failed search is none", "namesakes, «err == nil»", "true", "TestAFailedSearchDoesNotEndATakeover"},
+	},
 	"instances/survey.go": {
-		{"a peer that was taken over does not count", "!isTakenOver", "true", "TestWhatPeersShow"},
 		{"a reporting peer may have been taken over", "l = e.withSearch(ctx, c.entry, l, s, r)", leftOut, "TestWhatPeersShow"},
+	},
+	"instances/census.go": {
+		{"a peer that was taken over does not count", "!isTakenOver", "true", "TestWhatPeersShow"},
 		{"an unclaimed node is no peer", "&& «mayBeOurs» &&", "true", "TestWhatPeersShow"},
 		{
 			"an old miss of a peer says nothing",
@@ -250,7 +255,6 @@ var factRules = map[string][]rule{
 			"only a system UUID proves another machine",
 			"&& «replaced.ByUUID»", "true", "TestReplacedAloneDeletesAfterTheHold",
 		},
-		{"a failed search is none", "namesakes, «err == nil»", "true", "TestAFailedSearchDoesNotEndATakeover"},
 		{
 			"a joining node needs a read newer than itself",
 			"q.Fresh.After = max(q.Fresh.After, s.firstSeen)", leftOut, "TestAStaleList",

@@ -134,3 +134,19 @@ func TestATakeoverDuringTheFirstSearchIsNoticed(t *testing.T) {
 		w.keptFor(time.Hour, name)
 	})
 }
+
+func TestTheEndOfAnUnconfirmedSuccessorIsNoticedInTime(t *testing.T) {
+	atEveryPhase(t, 4*time.Second, func(w *world, delay time.Duration) {
+		name := w.zone("a", 3)[0]
+		w.start()
+		w.kill(name)
+		w.after(2 * loopPeriod)
+		w.recreate("a", name)
+		w.boot(name)
+		w.silence(name)
+		w.keptFor(20*time.Minute+60*delay, name)
+
+		w.cloud.Remove(newID(name))
+		w.within(30*time.Minute+deleteSlack, deleted(name))
+	})
+}

@@ -167,7 +167,9 @@ func (w *world) overdueDeletion(n *node, dead span, plainDid time.Duration) (at 
 		if wait, row = w.longestWait(n, t); wait == never || !s.silent || !w.canFind(s, t) {
 			return false
 		}
-		if !w.mayFail(s.machine, span{t - missInterval, t + missInterval}) && !w.hasGhost(t) {
+		// Only a search shows that the successor which took a Node over is gone.
+		mayBeTakenOver := n.wasTakenOver(t) && !w.canSearch(s.machine.part, s.machine, t)
+		if !w.mayFail(s.machine, span{t - missInterval, t + missInterval}) && !w.hasGhost(t) && !mayBeTakenOver {
 			waited += second
 		}
 		// The limit has the misses' minute in it.
