@@ -8,7 +8,7 @@ FUZZTIME  ?= 100000x
 
 .PHONY: test check lint compat released budget compare bench simulate mutate fuzz
 
-# The providers' module is on the newest k8s.io, so the library's tests run there again. The test of the
+# The providers' module is on a newer k8s.io, so the library's tests run there again. The test of the
 # walkthrough runs "go mod tidy" without a network, so that is run here first.
 test:
 	go test -race -short -timeout 30m ./...

@@ -54,11 +54,9 @@ func (e *engine) awaitJoin(ctx context.Context, en *entry, failing func()) (isFr
 		isOverdue := awaited == nil || !now.Before(awaited.deadline)
 		// Once the server is missing, the rest of the read is about deletion, and may take long.
 		isInVain := awaited != nil && en.evidence != nil
-		maxWait := maxJoinWait
-		if !mayStay && e.isAnyJoinThrottledLocked() {
-			maxWait = throttledJoinWait
-		}
-		makesWay := isOverdue && (isInVain || mayStay && e.isAnotherReadyLocked(en)) || now.Sub(called) >= maxWait
+		waited := now.Sub(called)
+		givesUp := waited >= maxJoinWait || !mayStay && waited >= throttledJoinWait && e.isAnyJoinThrottledLocked()
+		makesWay := isOverdue && (isInVain || mayStay && e.isAnotherReadyLocked(en)) || givesUp
 		news := e.joinNews
 		e.mu.Unlock()
 

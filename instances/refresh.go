@@ -20,6 +20,7 @@ const (
 	waitingInterval = 20 * time.Second
 	// A node in trouble is left alone for half as long as the trouble has lasted, within these limits.
 	// The one for errors is low, because the end of an outage has to be noticed in time.
+	// The short one is for a joining node, and for a silent one that was taken over.
 	minBackoff      = time.Second
 	maxErrorBackoff = 20 * time.Second
 	maxShortBackoff = time.Minute

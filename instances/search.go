@@ -13,11 +13,7 @@ func (e *engine) withSearch(ctx context.Context, en *entry, l lookup, s subject,
 	e.mu.Lock()
 	l.nodeAtMiss = en.node
 	e.mu.Unlock()
-	return l.withNamesakes(ctx, s, r)
-}
 
-// withNamesakes searches, unless that is needless or the quota is short.
-func (l lookup) withNamesakes(ctx context.Context, s subject, r reading) lookup {
 	if s.part == nil {
 		return l
 	}

@@ -88,7 +88,7 @@ func TestAServerThatIsRecreatedUnderItsName(t *testing.T) {
 	const uuid = "11223344-5566-7788-99aa-bbccddeeff00"
 	inv.edit("web-1", "id-web-1", "id-quick, systemUUID: "+uuid)
 	c.kubectl("", "patch", "node", "web-1", "--subresource=status", "-p", `{"status": {"nodeInfo": {"systemUUID": "`+uuid+`"}}}`)
-	c.waitProblem("web-1", "TakenOver")
+	c.mentions(c.waitProblem("web-1", "TakenOver").Message, "example://id-quick")
 
 	c.install("ssh", restartKubelet)
 	out := c.follow(troubleshooting, "kubectl drain")
